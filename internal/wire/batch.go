@@ -1,0 +1,134 @@
+package wire
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"example.com/strand/internal/message"
+)
+
+// Strand's commands, open to a connection whose IDENTIFY agreed on a Version.
+const (
+	// CmdRoute is "ROUTE topic plain|ordered". It answers with a Route in
+	// JSON, first creating a missing topic of the given kind.
+	CmdRoute = "ROUTE"
+	// CmdPubBatch is "PUB_BATCH topic partition" and a body, which is a batch
+	// header and records. It answers with a receipt.
+	CmdPubBatch = "PUB_BATCH"
+	// CmdSubBatch is "SUB_BATCH topic channel plain|ordered". It subscribes,
+	// under one RDY, to every partition that the node leads, and answers OK.
+	// Messages then arrive as FrameRun.
+	CmdSubBatch = "SUB_BATCH"
+	// CmdFinBatch is "FIN_BATCH" and a body of spans. It has no answer, but
+	// draws one E_FIN_FAILED if any of the ids is not in flight.
+	CmdFinBatch = "FIN_BATCH"
+
+	ArgPlain   = "plain"
+	ArgOrdered = "ordered"
+)
+
+// RouteID changes whenever keys could map to other partitions. A batch sent
+// under an old one is refused with E_TOPIC_NOT_EXIST.
+type RouteID uint64
+
+// Route says where a topic's partitions are.
+type Route struct {
+	ID       RouteID  `json:"id"`
+	Ordered  bool     `json:"ordered"`
+	Extended bool     `json:"extended"`
+	Leaders  []string `json:"leaders"` // TCP address by partition; "" is the node that answered
+}
+
+// BatchHeaderBytes is the size of what precedes the records in PUB_BATCH:
+//
+//	u64 route id | u64 producer id | u64 sequence
+const BatchHeaderBytes = 24
+
+// AppendBatchHeader appends the size of a PUB_BATCH body and its header.
+// b.Records must follow.
+func AppendBatchHeader(dst []byte, route RouteID, b *message.Batch) []byte {
+	dst = binary.BigEndian.AppendUint32(dst, uint32(BatchHeaderBytes+len(b.Records)))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(route))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(b.Producer))
+	return binary.BigEndian.AppendUint64(dst, uint64(b.Sequence))
+}
+
+// ParseBatch reads a PUB_BATCH body, leaving its records unchecked and uncounted.
+func ParseBatch(body []byte) (RouteID, message.Batch, error) {
+	if len(body) <= BatchHeaderBytes {
+		return 0, message.Batch{}, fmt.Errorf("%w: a batch of %d bytes holds no record", ErrMalformed, len(body))
+	}
+	return RouteID(binary.BigEndian.Uint64(body)), message.Batch{
+		Producer: message.ProducerID(binary.BigEndian.Uint64(body[8:])),
+		Sequence: message.Sequence(binary.BigEndian.Uint64(body[16:])),
+		Records:  body[BatchHeaderBytes:],
+	}, nil
+}
+
+// RunHeaderBytes is the size of what precedes the records in a FrameRun:
+//
+//	u64 first id | u64 position | i64 time | u32 count | u16 attempts
+const RunHeaderBytes = 30
+
+// AppendRunHeader appends a FrameRun up to its records. r.Records must follow.
+func AppendRunHeader(dst []byte, r *message.Run) []byte {
+	dst = AppendFrameHeader(dst, FrameRun, RunHeaderBytes+len(r.Records))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(r.ID))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(r.Position))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(r.Time))
+	dst = binary.BigEndian.AppendUint32(dst, uint32(r.Count))
+	return binary.BigEndian.AppendUint16(dst, r.Attempts)
+}
+
+// ParseRun reads the data of a FrameRun. The records are left unchecked, but
+// there is room for Count of them.
+func ParseRun(data []byte) (message.Run, error) {
+	if len(data) < RunHeaderBytes {
+		return message.Run{}, fmt.Errorf("%w: a run of %d bytes", ErrMalformed, len(data))
+	}
+	r := message.Run{
+		ID:       message.ID(binary.BigEndian.Uint64(data)),
+		Position: message.Position(binary.BigEndian.Uint64(data[8:])),
+		Time:     int64(binary.BigEndian.Uint64(data[16:])),
+		Count:    int(binary.BigEndian.Uint32(data[24:])),
+		Attempts: binary.BigEndian.Uint16(data[28:]),
+		Records:  data[RunHeaderBytes:],
+	}
+	const leastRecordBytes = 2
+	if r.Count < 1 || r.Count > len(r.Records)/leastRecordBytes {
+		return message.Run{}, fmt.Errorf("%w: %d records in %d bytes", ErrMalformed, r.Count, len(r.Records))
+	}
+	return r, nil
+}
+
+// SpanBytes is the size of each span in FIN_BATCH:
+//
+//	u64 first id | u32 count
+const SpanBytes = 12
+
+// AppendFinBatch appends a whole FIN_BATCH command. It may name at most
+// max_rdy_count ids.
+func AppendFinBatch(dst []byte, spans []message.Span) []byte {
+	dst = append(dst, CmdFinBatch+"\n"...)
+	dst = binary.BigEndian.AppendUint32(dst, uint32(len(spans)*SpanBytes))
+	for _, s := range spans {
+		dst = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(dst, uint64(s.First)), s.Count)
+	}
+	return dst
+}
+
+// ParseSpans appends to dst the spans of a FIN_BATCH body, which may name at
+// most limit ids.
+func ParseSpans(dst []message.Span, body []byte, limit int) ([]message.Span, error) {
+	if len(body)%SpanBytes != 0 {
+		return dst, fmt.Errorf("%w: %d bytes is not a whole number of spans", ErrMalformed, len(body))
+	}
+	for left := int64(limit); len(body) > 0; body = body[SpanBytes:] {
+		s := message.Span{First: message.ID(binary.BigEndian.Uint64(body)), Count: binary.BigEndian.Uint32(body[8:])}
+		if left -= int64(s.Count); left < 0 {
+			return dst, fmt.Errorf("%w: spans name more than %d messages", ErrMalformed, limit)
+		}
+		dst = append(dst, s)
+	}
+	return dst, nil
+}

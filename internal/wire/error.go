@@ -1,0 +1,61 @@
+package wire
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Code is the first word of an error frame.
+type Code string
+
+// The codes of both NSQ dialects that Strand sends.
+const (
+	BadProtocol       Code = "E_BAD_PROTOCOL"
+	Invalid           Code = "E_INVALID"
+	BadTopic          Code = "E_BAD_TOPIC"
+	BadChannel        Code = "E_BAD_CHANNEL"
+	BadPartition      Code = "E_BAD_PARTITION"
+	BadMessage        Code = "E_BAD_MESSAGE"
+	BadBody           Code = "E_BAD_BODY"
+	IdentifyFailed    Code = "E_IDENTIFY_FAILED"
+	AuthDisabled      Code = "E_AUTH_DISABLED"
+	FinFailed         Code = "E_FIN_FAILED"
+	ReqFailed         Code = "E_REQ_FAILED"
+	TouchFailed       Code = "E_TOUCH_FAILED"
+	PubFailed         Code = "E_PUB_FAILED" // may or may not be stored
+	MpubFailed        Code = "E_MPUB_FAILED"
+	DpubFailed        Code = "E_DPUB_FAILED"
+	SubFailed         Code = "E_SUB_FAILED"
+	TopicNotExist     Code = "E_TOPIC_NOT_EXIST"
+	NotLeader         Code = "E_FAILED_ON_NOT_LEADER"
+	NotWritable       Code = "E_FAILED_ON_NOT_WRITABLE"
+	ExtNotSupported   Code = "E_EXT_NOT_SUPPORT"
+	InvalidJSONHeader Code = "E_INVALID_JSON_HEADER"
+	InvalidTraceID    Code = "INVALID_TRACE_ID"
+	CreateTopicFailed Code = "E_CREATE_TOPIC_FAILED"
+)
+
+// Codes that only answer PUB_BATCH. The batch was not stored by this attempt.
+const (
+	DiskFull    Code = "E_DISK_FULL"
+	BadSequence Code = "E_BAD_SEQUENCE"
+)
+
+// Error is the content of an error frame.
+type Error struct {
+	Code Code
+	Text string
+}
+
+// Errorf returns an Error with formatted text.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{code, fmt.Sprintf(format, args...)}
+}
+
+// ParseError splits an error frame's data.
+func ParseError(data []byte) *Error {
+	code, text, _ := strings.Cut(string(data), " ")
+	return &Error{Code(code), text}
+}
+
+func (e *Error) Error() string { return string(e.Code) + " " + e.Text }

@@ -1,0 +1,58 @@
+package nsq
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+// doubled returns d doubled the given number of times, or limit if that is less.
+func doubled(d time.Duration, times int, limit time.Duration) time.Duration {
+	if times = max(times, 0); d > limit>>times {
+		return limit
+	}
+	return d << times
+}
+
+// pause waits before the next try at reaching a broker, and reports whether ctx
+// is still live. The jitter spreads out the clients of a restarted node.
+func pause(ctx context.Context, failures int) bool {
+	if failures > 0 {
+		d := doubled(5*time.Millisecond, failures-1, 500*time.Millisecond)
+		select {
+		case <-time.After(d/2 + rand.N(d/2)):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// signal wakes one goroutine. Signals that it has not yet taken merge.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// change wakes every goroutine that waits for state to change, and costs
+// nothing while none does. The lock on that state guards it.
+type change struct{ ch chan struct{} }
+
+func (c *change) next() <-chan struct{} {
+	if c.ch == nil {
+		c.ch = make(chan struct{})
+	}
+	return c.ch
+}
+
+func (c *change) announce() {
+	if c.ch != nil {
+		close(c.ch)
+		c.ch = nil
+	}
+}

@@ -1,0 +1,162 @@
+package nsq
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"hash"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spaolacci/murmur3"
+)
+
+// Config holds the options of a producer or a consumer, which copy it. Start
+// from NewConfig.
+type Config struct {
+	// PubTimeout is how long a publish keeps trying.
+	PubTimeout time.Duration
+	// MaxQueuedBytes bounds a producer's unconfirmed messages. Calls wait while
+	// it is reached.
+	MaxQueuedBytes int
+	// Hasher maps an order key to a partition, and is murmur3 by default. All
+	// producers of a topic must agree on it.
+	Hasher hash.Hash32
+	// EnableTrace gives each PublishOrdered message its key's hash as trace id.
+	EnableTrace bool
+
+	// EnableOrdered makes a consumer's channel hand out one message per key at
+	// a time. The channel stays that way.
+	EnableOrdered bool
+	// MaxInFlight caps the messages that a consumer holds unacknowledged. Zero
+	// means two for each handler.
+	MaxInFlight int
+	// MaxAttempts is how many deliveries of a message reach the handler. Later
+	// ones go to its FailedMessageLogger and are requeued. Zero means no limit.
+	MaxAttempts uint16
+	// MsgTimeout is how long a handler has before the broker delivers its
+	// message again. Zero means the broker's default.
+	MsgTimeout time.Duration
+	// DefaultRequeueDelay follows a message's first failure. It doubles with
+	// each attempt, up to MaxRequeueDelay.
+	DefaultRequeueDelay time.Duration
+	MaxRequeueDelay     time.Duration
+	// DrainTimeout is how long a stopping consumer waits for its handlers.
+	DrainTimeout time.Duration
+
+	// LookupdSeeds are the lookup addresses that ConnectToSeeds uses.
+	LookupdSeeds []string
+	// LookupdPollInterval is how often a consumer looks for new nodes. It looks
+	// at once when it loses one.
+	LookupdPollInterval time.Duration
+	// DialTimeout bounds a lookup, and a connection's dial and handshake.
+	DialTimeout time.Duration
+	// ReadTimeout and WriteTimeout are how long a connection may be silent or
+	// blocked before it is replaced. Zero means no limit.
+	ReadTimeout  time.Duration
+	WriteTimeout time.Duration
+	// HeartbeatInterval must be below ReadTimeout.
+	HeartbeatInterval time.Duration
+	// LocalAddr is the address to dial nodes from. Nil lets the system choose.
+	LocalAddr net.Addr
+	// At most one of Snappy and Deflate compresses the connections.
+	Snappy       bool
+	Deflate      bool
+	DeflateLevel int
+	// ClientID, Hostname and UserAgent label the client in the broker's stats.
+	ClientID  string
+	Hostname  string
+	UserAgent string
+	// Logger receives the client's log until SetLogger is called. Nil means
+	// slog.Default.
+	Logger *slog.Logger
+
+	// Strand does not support these, and Validate refuses them when set.
+	TlsV1      bool        //nolint:staticcheck,revive // the name in Youzan's API
+	TlsConfig  *tls.Config //nolint:staticcheck,revive // the name in Youzan's API
+	AuthSecret string
+	DesiredTag string
+	SampleRate int32
+
+	// These tune machinery that this client does not have, and have no effect.
+	BackoffMultiplier       time.Duration
+	MaxBackoffDuration      time.Duration
+	LowRdyIdleTimeout       time.Duration
+	LowRdyTimeout           time.Duration
+	RDYRedistributeInterval time.Duration
+	LookupdPollJitter       float64
+	OutputBufferSize        int64
+	OutputBufferTimeout     time.Duration
+	PubStrategy             int
+	PubMaxRetry             int
+	ProducerPoolSize        int
+	EnableMultiplexing      bool
+}
+
+// NewConfig returns the default options.
+func NewConfig() *Config {
+	hostname, _ := os.Hostname() // only a label
+	short, _, _ := strings.Cut(hostname, ".")
+	return &Config{
+		PubTimeout:          10 * time.Second,
+		MaxQueuedBytes:      32 << 20,
+		Hasher:              murmur3.New32(),
+		DefaultRequeueDelay: 100 * time.Millisecond,
+		MaxRequeueDelay:     15 * time.Minute,
+		DrainTimeout:        30 * time.Second,
+		LookupdPollInterval: 15 * time.Second,
+		DialTimeout:         5 * time.Second,
+		ReadTimeout:         2 * time.Minute,
+		WriteTimeout:        10 * time.Second,
+		HeartbeatInterval:   30 * time.Second,
+		DeflateLevel:        6,
+		ClientID:            short,
+		Hostname:            hostname,
+		UserAgent:           "strand-go",
+	}
+}
+
+// Validate returns an error that names each option with a bad value.
+func (c *Config) Validate() error {
+	if c == nil {
+		return errors.New("the Config is nil: use NewConfig")
+	}
+	var errs []error
+	need := func(ok bool, option string, value any, want string) {
+		if !ok {
+			errs = append(errs, fmt.Errorf("invalid %s %v: %s", option, value, want))
+		}
+	}
+	const positive, notNegative = "must be above zero, as NewConfig sets it", "must not be negative"
+	need(c.PubTimeout > 0, "PubTimeout", c.PubTimeout, positive)
+	need(c.MaxQueuedBytes > 0, "MaxQueuedBytes", c.MaxQueuedBytes, positive)
+	need(c.DrainTimeout > 0, "DrainTimeout", c.DrainTimeout, positive)
+	need(c.LookupdPollInterval > 0, "LookupdPollInterval", c.LookupdPollInterval, positive)
+	need(c.DialTimeout > 0, "DialTimeout", c.DialTimeout, positive)
+	need(c.MaxInFlight >= 0, "MaxInFlight", c.MaxInFlight, notNegative)
+	need(c.DefaultRequeueDelay >= 0, "DefaultRequeueDelay", c.DefaultRequeueDelay, notNegative)
+	need(c.MaxRequeueDelay >= 0, "MaxRequeueDelay", c.MaxRequeueDelay, notNegative)
+	need(c.WriteTimeout >= 0, "WriteTimeout", c.WriteTimeout, notNegative)
+	need(c.MsgTimeout == 0 || c.MsgTimeout >= time.Second, "MsgTimeout", c.MsgTimeout, "must be zero or at least 1s")
+	need(c.HeartbeatInterval >= time.Second, "HeartbeatInterval", c.HeartbeatInterval, "must be at least 1s")
+	need(c.ReadTimeout == 0 || c.ReadTimeout > c.HeartbeatInterval, "ReadTimeout", c.ReadTimeout,
+		"must be zero or above HeartbeatInterval")
+	need(c.DeflateLevel >= 1 && c.DeflateLevel <= 9, "DeflateLevel", c.DeflateLevel, "must be 1 to 9")
+	need(!c.Snappy || !c.Deflate, "Snappy", c.Snappy, "cannot be combined with Deflate")
+
+	const unsupported = "Strand does not support it"
+	need(!c.TlsV1, "TlsV1", c.TlsV1, unsupported)
+	need(c.TlsConfig == nil, "TlsConfig", "(set)", unsupported)
+	need(c.AuthSecret == "", "AuthSecret", "(set)", unsupported)
+	need(c.DesiredTag == "", "DesiredTag", "(set)", unsupported)
+	need(c.SampleRate == 0, "SampleRate", c.SampleRate, unsupported)
+	return errors.Join(errs...)
+}
+
+// requeueDelay is the pause after a message's given attempt has failed.
+func (c *Config) requeueDelay(attempts uint16) time.Duration {
+	return doubled(c.DefaultRequeueDelay, int(attempts)-1, c.MaxRequeueDelay)
+}

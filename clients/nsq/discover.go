@@ -1,0 +1,244 @@
+package nsq
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"example.com/strand/internal/wire"
+)
+
+// lookupPatience is how long connecting waits for a lookup before it leaves
+// that to the background.
+const lookupPatience = 200 * time.Millisecond
+
+// node is a broker that a consumer keeps a connection to. The consumer's lock
+// guards it.
+type node struct {
+	pinned   bool     // named by the user, so no lookup can remove it
+	listed   bool     // in the latest lookup
+	attempt  *attempt // nil between connections
+	failures int      // since it was last subscribed to
+}
+
+// attempt is the outcome of subscribing to a node.
+type attempt struct {
+	done chan struct{}
+	err  error
+}
+
+// ConnectToNSQLookupd adds a lookup address: host:port, or a URL. If the lookup
+// answers promptly, the channel exists when this returns. A broker that is down
+// is no error: the consumer keeps trying.
+func (c *Consumer) ConnectToNSQLookupd(address string) error {
+	return c.ConnectToNSQLookupds([]string{address})
+}
+
+// ConnectToSeeds adds the Config's LookupdSeeds.
+func (c *Consumer) ConnectToSeeds() error { return c.ConnectToNSQLookupds(c.cfg.LookupdSeeds) }
+
+// ConnectToNSQLookupds adds several lookup addresses.
+func (c *Consumer) ConnectToNSQLookupds(addresses []string) error {
+	if len(addresses) == 0 {
+		return errors.New("no lookup address was given")
+	}
+	if err := c.directory.add(addresses...); err != nil {
+		return err
+	}
+	found := make(chan []*attempt, 1)
+	c.mu.Lock()
+	err := c.startWatching()
+	if err == nil {
+		c.network.Go(func() {
+			attempts, err := c.discover()
+			if err != nil {
+				c.lost.raise()
+			}
+			found <- attempts
+		})
+	}
+	c.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	select {
+	case attempts := <-found:
+		for _, a := range attempts {
+			if <-a.done; incompatible(a.err) {
+				return a.err
+			}
+		}
+	case <-time.After(lookupPatience):
+	}
+	return nil
+}
+
+// ConnectToNSQD subscribes at one node's TCP address, with no lookup. If that
+// succeeds, the consumer reconnects to it from then on. It receives all the
+// node's partitions, so partition must be -1, or 0 if the topic has only one.
+func (c *Consumer) ConnectToNSQD(address string, partition int) error {
+	if err := checkNodeAddress(address); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	err := c.startWatching()
+	if err == nil && c.nodes[address] != nil {
+		err = ErrAlreadyConnected
+	}
+	if err != nil {
+		c.mu.Unlock()
+		return err
+	}
+	n := &node{}
+	c.nodes[address] = n
+	a := c.connect(address, n, func(conn *conn) error {
+		if err := c.checkPartition(conn, partition); err != nil {
+			return err
+		}
+		if err := c.subscribe(conn); err != nil {
+			return err
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		n.pinned = true
+		return nil
+	})
+	c.mu.Unlock()
+	<-a.done
+	return a.err
+}
+
+func (c *Consumer) checkPartition(conn *conn, partition int) error {
+	if partition < 0 {
+		return nil
+	}
+	route, err := parseRoute(conn.ask(routeCommand(c.topic, c.cfg.EnableOrdered)))
+	if err == nil && (partition > 0 || len(route.Leaders) > 1) {
+		return fmt.Errorf("cannot consume only partition %d of the %d in topic %s: pass -1 for all",
+			partition, len(route.Leaders), c.topic)
+	}
+	return err
+}
+
+func (c *Consumer) subscribe(conn *conn) error {
+	return expectOK(conn.ask(fmt.Appendf(nil, "%s %s %s %s\n",
+		wire.CmdSubBatch, c.topic, c.channel, orderArg(c.cfg.EnableOrdered))))
+}
+
+// startWatching checks that the consumer may connect. The lock is held.
+func (c *Consumer) startWatching() error {
+	if c.running.Err() != nil {
+		return ErrClosed
+	}
+	if !c.inbox.hasHandlers() {
+		return errors.New("no handlers: call AddHandler first")
+	}
+	if !c.watching {
+		c.watching = true
+		c.network.Go(c.watch)
+	}
+	return nil
+}
+
+// watch looks for new nodes now and then, and for lost ones with a growing pause.
+func (c *Consumer) watch() {
+	failures := 0
+	var lookupErr error
+	for {
+		waiting := time.Now()
+		select {
+		case <-c.lost:
+		case <-time.After(c.cfg.LookupdPollInterval):
+		case <-c.running.Done():
+		}
+		if time.Since(waiting) > time.Second {
+			failures = 0
+		}
+		if failures++; !pause(c.running, failures) {
+			return
+		}
+		c.connectAll() // known nodes need not wait for a lookup
+		_, err := c.discover()
+		if err != nil && !errors.Is(err, ErrNotConnected) && c.running.Err() == nil {
+			c.log(retryLevel(lookupErr == nil), "lookup failed", "error", err)
+			if c.Stats().Connections == 0 {
+				c.lost.raise()
+			}
+		}
+		lookupErr = err
+	}
+}
+
+// discover connects to the nodes that a lookup lists.
+func (c *Consumer) discover() ([]*attempt, error) {
+	addresses, err := c.directory.nodes(c.running)
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for address, n := range c.nodes {
+		n.listed = slices.Contains(addresses, address)
+	}
+	maps.DeleteFunc(c.nodes, func(_ string, n *node) bool { return n.attempt == nil && !n.wanted() })
+	var attempts []*attempt
+	for _, address := range addresses {
+		if c.nodes[address] == nil {
+			c.nodes[address] = &node{listed: true}
+			c.connect(address, c.nodes[address], c.subscribe)
+		}
+		if a := c.nodes[address].attempt; a != nil {
+			attempts = append(attempts, a)
+		}
+	}
+	return attempts, nil
+}
+
+func (n *node) wanted() bool { return n.pinned || n.listed }
+
+func (c *Consumer) connectAll() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for address, n := range c.nodes {
+		if n.attempt == nil {
+			c.connect(address, n, c.subscribe)
+		}
+	}
+}
+
+// connect runs one connection to a node in the background. The lock is held.
+func (c *Consumer) connect(address string, n *node, subscribe func(*conn) error) *attempt {
+	a := &attempt{done: make(chan struct{})}
+	n.attempt = a
+	c.network.Go(func() {
+		conn, err := dial(c.running, &c.cfg, address, subscribe)
+		subscribed := err == nil
+		if subscribed {
+			s := c.inbox.join(address, &conn.features)
+			close(a.done)
+			c.log(LogLevelDebug, "subscribed", "node", address)
+			err = c.serve(conn, s)
+		}
+
+		c.mu.Lock()
+		if n.attempt = nil; !n.wanted() {
+			delete(c.nodes, address)
+		}
+		if n.failures++; subscribed {
+			n.failures = 1
+		}
+		first := n.failures == 1
+		c.mu.Unlock()
+		if !subscribed {
+			a.err = err
+			close(a.done)
+		}
+		if c.running.Err() == nil {
+			c.log(retryLevel(first), "no connection to the node", "node", address, "error", err)
+			c.lost.raise()
+		}
+	})
+	return a
+}

@@ -1,0 +1,181 @@
+package nsq
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/wire"
+)
+
+// lane is the queue of batches for one partition, and the numbering that lets
+// the broker store each of them once and in order. It does no I/O.
+//
+// Any trouble takes its link away, so that it sends nothing more. It is settled
+// when its last batch in flight lands, and only then given a link again. So
+// while it has one, the batches in flight are the first in the queue.
+type lane struct {
+	topic     *topic
+	partition message.Partition
+	link      *link
+	listed    bool // in link.ready
+	queue     []*batch
+	flying    int
+	producer  message.ProducerID // zero until a batch needs one
+	sequence  message.Sequence   // the last given out
+}
+
+// open returns the batch that c may join, if there is one. They must nearly
+// agree on the deadline, because the batch has only one.
+func (l *lane) open(c *call) *batch {
+	if len(l.queue) == 0 {
+		return nil
+	}
+	b, t := l.queue[len(l.queue)-1], l.topic
+	if b.numbered() || len(b.Records)+c.size > min(fullBatchBytes, t.limits.MaxBodySize) ||
+		c.deadline.Sub(b.deadline).Abs() > t.cfg.PubTimeout/16 {
+		return nil
+	}
+	return b
+}
+
+func (l *lane) add(c *call) ticket {
+	b := l.open(c)
+	if b == nil {
+		b = newBatch(l, c.deadline)
+		l.queue = append(l.queue, b)
+	}
+	l.topic.ledger.queuedBytes += c.size
+	return b.add(c)
+}
+
+// depart numbers and returns the next batch that may be sent, if any.
+func (l *lane) depart() *batch {
+	if l.flying == len(l.queue) {
+		return nil
+	}
+	b, head := l.queue[l.flying], l.queue[0]
+	producer, sequence := b.Producer, b.Sequence
+	if !b.numbered() {
+		if l.producer == 0 {
+			l.producer, l.sequence = message.ProducerID(rand.Uint64N(math.MaxUint64)+1), 0
+		}
+		producer, sequence = l.producer, l.sequence+1
+	}
+	// The broker keeps order, and knows retries, only within one producer's window.
+	if b != head && (producer != head.Producer || sequence-head.Sequence >= message.RetryWindow) {
+		return nil
+	}
+	if !b.numbered() {
+		b.Producer, b.Sequence, l.sequence = producer, sequence, sequence
+	}
+	b.flight++
+	b.outOfTurn = false
+	l.flying++
+	return b
+}
+
+func (b *batch) inFlight() bool { return b.flight%2 == 1 }
+
+// land takes the answer to a batch in flight: a receipt, the broker's error, or
+// the reason why there will be no answer.
+func (l *lane) land(b *batch, receipt message.Receipt, err error) {
+	b.flight++
+	l.flying--
+	if err == nil {
+		if i := slices.Index(l.queue, b); i == 0 && len(l.queue) > 2*message.RetryWindow {
+			l.queue[0], l.queue = nil, l.queue[1:]
+		} else {
+			l.queue = slices.Delete(l.queue, i, i+1)
+		}
+		b.receipt = receipt
+		l.topic.ledger.end(b)
+	} else {
+		l.link, l.topic.trouble = nil, err
+		switch codeOf(err) {
+		case wire.TopicNotExist, wire.NotLeader, wire.NotWritable:
+		case wire.BadSequence:
+			b.outOfTurn = true
+		case wire.DiskFull, wire.BadMessage, wire.BadBody, wire.BadTopic, wire.BadPartition,
+			wire.ExtNotSupported, wire.InvalidJSONHeader, wire.InvalidTraceID:
+			b.doom = err
+		default:
+			b.inDoubt = true
+		}
+	}
+	if l.link == nil && l.flying == 0 {
+		l.settle()
+	}
+}
+
+// abort fails the batches for which cause returns an error. If one of them was
+// ever sent, the answers that the lane is waiting for are given up.
+func (l *lane) abort(cause func(*batch) error) {
+	var found, sent bool
+	for _, b := range l.queue {
+		if err := cause(b); err != nil {
+			found, sent = true, sent || b.numbered()
+			if b.doom == nil {
+				b.doom = err
+			}
+		}
+	}
+	if sent {
+		for _, b := range l.queue {
+			if b.inFlight() {
+				b.flight++
+				b.inDoubt = true
+			}
+		}
+		l.link, l.flying = nil, 0
+	}
+	if sent || found && l.steady() {
+		l.settle()
+	}
+}
+
+// steady reports whether the lane is not waiting to learn how far some trouble
+// reaches. Only then may it be settled.
+func (l *lane) steady() bool { return l.link != nil || l.flying == 0 }
+
+// settle fails the doomed batches, the withdrawn calls, and whatever is queued
+// behind them with the same keys. None of these is in flight.
+func (l *lane) settle() {
+	t, old := l.topic, l.queue
+	broken := t.newBrokenKeys()
+	l.queue = nil
+	renumber := false
+	for _, b := range old {
+		// With nothing ahead to explain it, the broker has forgotten this producer.
+		if b.outOfTurn && len(l.queue) == 0 {
+			renumber = true
+			if b.inDoubt && b.doom == nil {
+				b.doom = ErrProtocol{string(wire.BadSequence) + " the broker cannot tell whether it has this batch"}
+			}
+		}
+		blocked := b.doom == nil && len(broken.keys) > 0 && slices.ContainsFunc(b.calls(), broken.blocks)
+		if blocked && b.inDoubt {
+			b.doom = ErrEarlierFailed
+		}
+		switch {
+		case b.doom != nil:
+			t.fail(b, broken)
+		case blocked || b.withdrawn:
+			t.move(b, broken, func(c *call) ticket { return l.add(c) })
+		default:
+			l.queue = append(l.queue, b)
+			continue
+		}
+		renumber = renumber || b.numbered()
+	}
+	if renumber {
+		l.producer = 0
+		for _, b := range l.queue {
+			if !b.inDoubt { // one that is could be stored twice under a new number
+				b.Producer, b.outOfTurn = 0, false
+			}
+		}
+	}
+	t.failWaiters(broken)
+}

@@ -1,0 +1,151 @@
+package nsq
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+const maxLookupBytes = 64 << 20
+
+// directory finds the nodes through any of several lookup addresses.
+type directory struct {
+	client http.Client
+
+	mu    sync.Mutex
+	urls  []string // only ever appended to
+	added change
+}
+
+func newDirectory(timeout time.Duration) *directory {
+	return &directory{client: http.Client{
+		Timeout:       timeout,
+		Transport:     &http.Transport{DisableKeepAlives: true},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+// add takes host:port or a URL for each address, or none if one is bad.
+func (d *directory) add(addresses ...string) error {
+	urls := make([]string, len(addresses))
+	for i, address := range addresses {
+		text, bare := address, !strings.Contains(address, "://")
+		if bare {
+			text = "http://" + address
+		}
+		u, err := url.Parse(text)
+		if err != nil || u.Host == "" || bare && u.Port() == "" || u.Scheme != "http" && u.Scheme != "https" {
+			return fmt.Errorf("lookup address %q is neither host:port nor an HTTP URL", address)
+		}
+		u.Path, u.RawQuery = strings.TrimSuffix(u.Path, "/lookup"), ""
+		urls[i] = u.JoinPath("nodes").String()
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, u := range urls {
+		if !slices.Contains(d.urls, u) {
+			d.urls = append(d.urls, u)
+		}
+	}
+	d.added.announce()
+	return nil
+}
+
+// nodes asks every address at once, those added meanwhile too, and returns the
+// TCP addresses in the first good answer.
+func (d *directory) nodes(ctx context.Context) ([]string, error) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	type answer struct {
+		nodes []string
+		err   error
+	}
+	answers := make(chan answer)
+	var errs []error
+	for asked := 0; ; {
+		d.mu.Lock()
+		urls, added := d.urls, d.added.next()
+		d.mu.Unlock()
+		switch len(urls) {
+		case 0:
+			return nil, ErrNotConnected
+		case len(errs):
+			return nil, errors.Join(errs...)
+		}
+		for _, u := range urls[asked:] {
+			wg.Go(func() {
+				nodes, err := d.ask(ctx, u)
+				select {
+				case answers <- answer{nodes, err}:
+				case <-ctx.Done():
+				}
+			})
+		}
+		asked = len(urls)
+		select {
+		case a := <-answers:
+			if a.err == nil {
+				return a.nodes, nil
+			}
+			errs = append(errs, a.err)
+		case <-added:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+func (d *directory) ask(ctx context.Context, address string) ([]string, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Accept", "application/vnd.nsq; version=1.0")
+	resp, err := d.client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s answered with status %d", req.URL.Redacted(), resp.StatusCode)
+	}
+	var list struct {
+		Producers []struct {
+			Host string `json:"broadcast_address"`
+			Port uint16 `json:"tcp_port"`
+		} `json:"producers"`
+	}
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxLookupBytes)).Decode(&list); err != nil {
+		return nil, fmt.Errorf("%s: %w", req.URL.Redacted(), err)
+	}
+	var nodes []string
+	for _, p := range list.Producers {
+		if p.Host != "" && p.Port != 0 {
+			nodes = append(nodes, net.JoinHostPort(p.Host, strconv.Itoa(int(p.Port))))
+		}
+	}
+	if len(nodes) == 0 {
+		return nil, fmt.Errorf("%s lists no node", req.URL.Redacted())
+	}
+	return nodes, nil
+}
+
+func checkNodeAddress(address string) error {
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return fmt.Errorf("node address %q is not host:port", address)
+	}
+	return nil
+}

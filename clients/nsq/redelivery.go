@@ -1,0 +1,136 @@
+package nsq
+
+import (
+	"slices"
+
+	"example.com/strand/internal/message"
+)
+
+// screen squares a new parcel with earlier deliveries of its messages, their
+// twins, and reports whether any might exist. A first delivery can have one
+// only on another connection, because a broker that restarts counts attempts
+// afresh. So the usual cost is two comparisons for a whole parcel.
+func (in *inbox) screen(p *parcel) bool {
+	again := p.attempts > 1
+	if !again && len(in.sessions) == 1 {
+		return false
+	}
+	var overlapping []*parcel
+	for _, s := range in.sessions {
+		if again || s != p.session {
+			for _, h := range s.held {
+				if from, to := p.overlap(h.ids); from < to && h.parcel != p {
+					overlapping = append(overlapping, h.parcel)
+				}
+			}
+		}
+	}
+	// The waiting twins go first, to make room for the new ones to be parked.
+	dropped := false
+	p.eachTwin(overlapping, func(_, old *Message) {
+		if old.phase == waiting || old.phase == detached {
+			in.drop(old)
+			dropped = true
+		}
+	})
+	if dropped {
+		in.sweep()
+	}
+	if again {
+		in.refinish(p)
+	}
+	p.eachTwin(overlapping, func(m, old *Message) {
+		if m.phase == waiting && old.phase != ended {
+			in.parked[m.id()] = m
+		}
+	})
+	return true
+}
+
+// overlap returns the indexes of the parcel's messages that are among ids.
+func (p *parcel) overlap(ids message.Span) (from, to message.ID) {
+	start, end := max(p.first, ids.First), min(p.first+message.ID(len(p.messages)), ids.First+message.ID(ids.Count))
+	if start >= end {
+		return 0, 0
+	}
+	return start - p.first, end - p.first
+}
+
+func (p *parcel) ids() message.Span {
+	return message.Span{First: p.first, Count: uint32(len(p.messages))}
+}
+
+func (p *parcel) eachTwin(others []*parcel, visit func(m, old *Message)) {
+	for _, other := range others {
+		for i, to := p.overlap(other.ids()); i < to; i++ {
+			visit(&p.messages[i], &other.messages[p.first+i-other.first])
+		}
+	}
+}
+
+// refinish acknowledges again the messages that a handler has finished on this
+// connection. The first acknowledgement crossed the redelivery on the way: it
+// may have counted, and then the key has moved on.
+func (in *inbox) refinish(p *parcel) {
+	s := p.session
+	var twins []*Message
+	for _, spans := range [...][]message.Span{s.finished.older, s.finished.newer, s.fins} {
+		for _, ids := range spans {
+			for i, to := p.overlap(ids); i < to; i++ {
+				twins = append(twins, &p.messages[i])
+			}
+		}
+	}
+	for _, m := range twins {
+		if m.phase == waiting {
+			s.finish(m.id())
+			in.end(m)
+		}
+	}
+}
+
+// dropCoveredTwin drops the delivery parked behind m if it came on the same
+// connection, because the broker will take the response to m as its own.
+func (in *inbox) dropCoveredTwin(m *Message) {
+	if twin := in.twin(m); twin != nil && twin.from.session == m.from.session {
+		in.drop(twin)
+	}
+}
+
+// unparkTwin puts the delivery parked behind m, if any, first in the queue.
+func (in *inbox) unparkTwin(m *Message) bool {
+	twin := in.twin(m)
+	if twin != nil {
+		delete(in.parked, m.id())
+		in.queue = slices.Insert(in.queue, in.head, twin)
+	}
+	return twin != nil
+}
+
+func (in *inbox) twin(m *Message) *Message {
+	if len(in.parked) == 0 {
+		return nil
+	}
+	return in.parked[m.id()]
+}
+
+// drop ends a delivery that is not in a handler, with no response. If it may
+// be in the queue, a sweep must follow.
+func (in *inbox) drop(m *Message) {
+	if in.twin(m) == m {
+		delete(in.parked, m.id())
+	}
+	in.end(m)
+}
+
+// recentIDs remembers at least the last limit spans added to it.
+type recentIDs struct {
+	older, newer []message.Span
+}
+
+func (r *recentIDs) add(spans []message.Span, limit int) {
+	if len(r.newer) >= limit {
+		r.older, r.newer = r.newer, r.older[:0]
+	}
+	r.newer = append(r.newer, spans...)
+}

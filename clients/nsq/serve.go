@@ -1,0 +1,96 @@
+package nsq
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"time"
+
+	"example.com/strand/internal/wire"
+)
+
+// closePatience is how long a drained consumer waits for the node to hang up.
+const closePatience = 2 * time.Second
+
+// serve carries a session over its connection until either ends.
+func (c *Consumer) serve(conn *conn, s *session) error {
+	return conn.run(c.draining,
+		func() error {
+			defer c.inbox.leave(s)
+			return c.readMessages(conn, s)
+		},
+		func(ctx context.Context) error { return c.writeResponses(ctx, conn, s) })
+}
+
+func (c *Consumer) readMessages(conn *conn, s *session) error {
+	for {
+		// The node's present limit will not do: stored messages may predate it.
+		typ, data, err := wire.ReadFrame(conn.r, wire.RunHeaderBytes+wire.MaxBodyBytes)
+		switch {
+		case err != nil:
+		case typ == wire.FrameRun:
+			var p *parcel
+			if p, err = s.unpack(data, int(s.peakReady.Load())); err == nil {
+				err = c.inbox.admit(p)
+			}
+		case typ == wire.FrameResponse:
+			err = c.takeResponse(s, data)
+		case typ == wire.FrameError:
+			err = ErrProtocol{string(data)}
+			if code := codeOf(err); code == wire.FinFailed || code == wire.ReqFailed || code == wire.TouchFailed {
+				c.log(LogLevelWarning, "a response came after its message's timeout", "node", s.address, "error", err)
+				err = nil
+			}
+		default:
+			err = unexpectedFrame(typ, data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Consumer) takeResponse(s *session, data []byte) error {
+	c.inbox.mu.Lock()
+	defer c.inbox.mu.Unlock()
+	switch {
+	case string(data) == wire.Heartbeat:
+		s.send([]byte(cmdNop))
+	case string(data) == wire.CloseWait && s.closing:
+		s.closeWait = true
+		s.wakeWriter()
+	default:
+		return unexpectedFrame(wire.FrameResponse, data)
+	}
+	return nil
+}
+
+func (c *Consumer) writeResponses(ctx context.Context, conn *conn, s *session) error {
+	defer context.AfterFunc(ctx, s.wake.raise)()
+	var buf []byte
+	for last := false; !last; {
+		<-s.wake
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		runtime.Gosched() // handlers that are ready to run get to share the write
+		c.inbox.mu.Lock()
+		buf, last = s.flush(buf[:0])
+		c.inbox.mu.Unlock()
+		if len(buf) > 0 {
+			if err := conn.write(buf); err != nil {
+				return err
+			}
+		}
+	}
+	// The node hangs up once it has read to the end, and so has every response.
+	if err := conn.tcp.CloseWrite(); err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(closePatience):
+		return errors.New("the node did not hang up")
+	}
+}

@@ -1,0 +1,131 @@
+package nsq
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/wire"
+)
+
+// session is what a consumer knows of one connection: the messages that it
+// holds from it, and the commands that it owes it. It does no I/O.
+type session struct {
+	inbox     *inbox
+	address   string
+	timeout   time.Duration
+	maxReady  int
+	wake      signal       // for its writer
+	peakReady atomic.Int64 // read without the lock
+
+	held      []holding
+	open      int // messages that have not ended
+	ready     int
+	closing   bool // CLS is sent or owed
+	closeWait bool // no more messages will come
+	dead      bool
+
+	commands []byte
+	fins     []message.Span
+	finished recentIDs // fins that were sent
+	woken    bool
+}
+
+// holding keeps a parcel's ids beside it, so that a search stays in one array.
+type holding struct {
+	ids    message.Span
+	parcel *parcel
+}
+
+func newSession(in *inbox, address string, f *wire.Features) *session {
+	return &session{
+		inbox:    in,
+		address:  address,
+		timeout:  time.Duration(min(f.MsgTimeout, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond,
+		maxReady: min(f.MaxRdyCount, math.MaxInt32),
+		wake:     newSignal(),
+	}
+}
+
+func (s *session) hold(p *parcel) {
+	p.slot = len(s.held)
+	s.held = append(s.held, holding{p.ids(), p})
+	s.open += p.open
+}
+
+func (s *session) letGo(p *parcel) {
+	last := len(s.held) - 1
+	s.held[p.slot] = s.held[last]
+	s.held[p.slot].parcel.slot = p.slot
+	s.held = slices.Delete(s.held, last, last+1)
+}
+
+func (s *session) wakeWriter() {
+	if !s.woken {
+		s.woken = true
+		s.wake.raise()
+	}
+}
+
+func (s *session) send(command []byte) {
+	if !s.dead {
+		s.commands = append(s.commands, command...)
+		s.wakeWriter()
+	}
+}
+
+func (s *session) finish(id message.ID) {
+	s.fins = message.AppendID(s.fins, id)
+	s.wakeWriter()
+}
+
+// requeue rounds the delay up, so that the message is never early.
+func (s *session) requeue(id message.ID, delay time.Duration) {
+	ms := delay.Milliseconds()
+	if delay%time.Millisecond != 0 {
+		ms++
+	}
+	s.send(append(strconv.AppendInt(append(wire.AppendID([]byte("REQ "), id, 0), ' '), ms, 10), '\n'))
+}
+
+func (s *session) touch(id message.ID) {
+	s.send(append(wire.AppendID([]byte("TOUCH "), id, 0), '\n'))
+}
+
+func (s *session) setReady(n int) {
+	if n != s.ready && !s.closing {
+		s.ready = n
+		s.peakReady.Store(max(s.peakReady.Load(), int64(n)))
+		s.send(fmt.Appendf(nil, "RDY %d\n", n))
+	}
+}
+
+func (s *session) askToClose() {
+	s.closing = true
+	s.send([]byte("CLS\n"))
+}
+
+// flush appends all that is owed to buf, and reports whether it is the last.
+func (s *session) flush(buf []byte) ([]byte, bool) {
+	buf = append(buf, s.commands...)
+	s.finished.add(s.fins, s.inbox.window.flood())
+	// Timeouts can leave more ids to finish than one FIN_BATCH may name.
+	for rest := s.fins; len(rest) > 0; {
+		n, room := 0, uint32(s.maxReady)
+		for ; n < len(rest) && rest[n].Count <= room; n++ {
+			room -= rest[n].Count
+		}
+		if n > 0 {
+			buf, rest = wire.AppendFinBatch(buf, rest[:n]), rest[n:]
+			continue
+		}
+		buf = wire.AppendFinBatch(buf, []message.Span{{First: rest[0].First, Count: room}})
+		rest[0] = message.Span{First: rest[0].First + message.ID(room), Count: rest[0].Count - room}
+	}
+	s.commands, s.fins, s.woken = s.commands[:0], s.fins[:0], false
+	return buf, s.closeWait && s.open == 0
+}

@@ -1,0 +1,138 @@
+package nsq
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"example.com/strand/internal/message"
+)
+
+// publish queues c and waits for its outcome.
+func (p *TopicProducerMgr) publish(ctx context.Context, topic string, c call) (NewMessageID, uint64, uint32, error) {
+	t := p.submit(ctx, topic, &c)
+	for t.batch != nil {
+		if cancelled := ctx.Done(); cancelled == nil {
+			<-t.batch.done
+		} else {
+			select {
+			case <-t.batch.done:
+			case <-cancelled:
+				if err := p.withdraw(t, ctx.Err()); err != nil {
+					return 0, 0, 0, err
+				}
+			}
+		}
+		if t.batch.moved == nil {
+			break
+		}
+		t = t.batch.moved[t.part]
+	}
+	return t.outcome()
+}
+
+// submit checks c and puts it in a batch.
+func (p *TopicProducerMgr) submit(ctx context.Context, name string, c *call) ticket {
+	err := c.measure()
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		return ticket{err: refused(err)}
+	}
+	c.deadline = time.Now().Add(p.cfg.PubTimeout)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t, err := p.topic(name)
+	if err == nil {
+		t.keyed = t.keyed || c.keyed
+		if !p.admits(t, c) {
+			err = p.awaitAdmission(ctx, t, c)
+		}
+	}
+	if err != nil {
+		return ticket{err: refused(err)}
+	}
+	queued := t.add(c)
+	if queued.err != nil {
+		p.refresh(t) // the limits that refused it may be out of date
+		return queued
+	}
+	if c.txn != nil {
+		p.ledger.unreported++
+	}
+	if queued.part == 0 {
+		p.busy[t] = struct{}{}
+		p.startClock()
+		p.dispatch(queued.batch.lane)
+	}
+	return queued
+}
+
+func (p *TopicProducerMgr) topic(name string) (*topic, error) {
+	if p.stopped {
+		return nil, ErrClosed
+	}
+	t := p.topics[name]
+	if t == nil {
+		if err := message.CheckName(name); err != nil {
+			return nil, fmt.Errorf("topic %w", err)
+		}
+		t = &topic{name: name, cfg: &p.cfg, ledger: &p.ledger, waiters: map[*waiter]struct{}{}}
+		p.topics[name] = t
+	}
+	return t, nil
+}
+
+func (p *TopicProducerMgr) admits(t *topic, c *call) bool {
+	return t.lanes != nil && p.ledger.queuedBytes < p.cfg.MaxQueuedBytes &&
+		(c.txn == nil || p.ledger.unreported < maxUnreported)
+}
+
+func (p *TopicProducerMgr) awaitAdmission(ctx context.Context, t *topic, c *call) error {
+	ctx, cancel := context.WithDeadline(ctx, c.deadline)
+	defer cancel()
+	w := &waiter{call: *c}
+	t.waiters[w] = struct{}{}
+	defer delete(t.waiters, w)
+	if t.lanes == nil {
+		p.refresh(t)
+	}
+	for {
+		err := p.awaitChange(ctx)
+		switch {
+		case p.stopped:
+			return ErrClosed
+		case w.err != nil:
+			return w.err
+		case err != nil && t.lanes == nil:
+			return gaveUp(fmt.Errorf("found no route to topic %s: %w", t.name, err), t.trouble)
+		case err != nil:
+			return gaveUp(fmt.Errorf("the queue stayed full of unconfirmed messages or unread outcomes: %w", err), t.trouble)
+		case p.admits(t, c):
+			return nil
+		}
+	}
+}
+
+// withdraw gives up on a call, and takes it back if it cannot have been stored.
+// It returns nil if the batch has ended, which leaves the outcome to the ticket.
+func (p *TopicProducerMgr) withdraw(t ticket, cause error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b, l := t.batch, t.batch.lane
+	if b.ended {
+		return nil
+	}
+	cause = gaveUp(cause, l.topic.trouble)
+	if b.inDoubt || b.numbered() && l.flying > 0 {
+		return unknown(cause)
+	}
+	b.parts[t.part].err, b.withdrawn = cause, true
+	if l.steady() {
+		l.settle()
+		p.dispatch(l)
+	}
+	return refused(cause)
+}

@@ -1,0 +1,68 @@
+package catalog
+
+import "fmt"
+
+const snapshotKind = "snapshot"
+
+type snapshot struct {
+	LastTopic   TopicID              `json:"last_topic"`
+	LastChannel ChannelID            `json:"last_channel"`
+	Nodes       []Node               `json:"nodes"`
+	Topics      []*Topic             `json:"topics"`
+	Tombstones  map[NodeID][]TopicID `json:"tombstones"`
+}
+
+// Snapshot encodes the whole state. Equal states give equal bytes.
+func (s *State) Snapshot() ([]byte, error) {
+	s.mu.RLock()
+	snap := snapshot{s.lastTopic, s.lastChannel, s.sortedNodes(), s.sortedTopics(), map[NodeID][]TopicID{}}
+	for node := range s.tombstones {
+		snap.Tombstones[node] = s.sortedTombstones(node)
+	}
+	s.mu.RUnlock()
+	return seal(snapshotKind, snap)
+}
+
+// Restore replaces the whole state with a snapshot's. After an error nothing
+// has changed.
+func (s *State) Restore(data []byte) error {
+	restored, err := readSnapshot(data)
+	if err != nil {
+		return fmt.Errorf("catalog snapshot: %w", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tables = restored
+	return nil
+}
+
+func readSnapshot(data []byte) (tables, error) {
+	kind, body, err := unseal(data)
+	if err != nil {
+		return tables{}, err
+	}
+	if kind != snapshotKind {
+		return tables{}, fmt.Errorf("found %.40q in its place", kind)
+	}
+	var snap snapshot
+	if err := unmarshalStrict(body, &snap); err != nil {
+		return tables{}, err
+	}
+	s := newTables()
+	s.lastTopic, s.lastChannel = snap.LastTopic, snap.LastChannel
+	for _, n := range snap.Nodes {
+		s.nodes[n.ID] = n
+	}
+	for i, t := range snap.Topics {
+		if t == nil {
+			return tables{}, fmt.Errorf("topic %d is null", i)
+		}
+		s.topics[t.Name] = t
+	}
+	for node, ids := range snap.Tombstones {
+		for _, id := range ids {
+			s.addTombstone(node, id)
+		}
+	}
+	return s, nil
+}

@@ -1,0 +1,121 @@
+// Package catalog is the cluster's replicated state machine: its nodes, topics
+// and channels, and where each partition lives. It does no I/O and reads no
+// clock, so the same commands give the same state on every node.
+package catalog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+)
+
+// Reasons for refusing a command.
+var (
+	ErrTopicNotFound   = errors.New("topic not found")
+	ErrChannelNotFound = errors.New("channel not found")
+	ErrTopicExists     = errors.New("topic already exists")
+	ErrInvalid         = errors.New("invalid request")
+)
+
+// State is the catalog. It is safe for concurrent use.
+type State struct {
+	mu sync.RWMutex
+	tables
+}
+
+// tables is what commands change. A command that fails leaves it untouched.
+type tables struct {
+	lastTopic   TopicID
+	lastChannel ChannelID
+	nodes       map[NodeID]Node
+	topics      map[string]*Topic
+	tombstones  map[NodeID]map[TopicID]struct{}
+}
+
+// New returns an empty catalog.
+func New() *State { return &State{tables: newTables()} }
+
+func newTables() tables {
+	return tables{
+		nodes:      map[NodeID]Node{},
+		topics:     map[string]*Topic{},
+		tombstones: map[NodeID]map[TopicID]struct{}{},
+	}
+}
+
+// Apply carries out c. After an error nothing has changed.
+func (s *State) Apply(c Command) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return c.apply(&s.tables)
+}
+
+// Topic returns the topic called name, or nil.
+func (s *State) Topic(name string) *Topic {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.topics[name]
+}
+
+// Topics returns every topic, by name.
+func (s *State) Topics() []*Topic {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.sortedTopics()
+}
+
+// Node returns the node that has id.
+func (s *State) Node(id NodeID) (Node, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	n, ok := s.nodes[id]
+	return n, ok
+}
+
+// Nodes returns every node, by id.
+func (s *State) Nodes() []Node {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.sortedNodes()
+}
+
+// Tombstones returns, in order, the deleted topics whose data node has not yet
+// reported gone.
+func (s *State) Tombstones(node NodeID) []TopicID {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.sortedTombstones(node)
+}
+
+func (s *tables) sortedTopics() []*Topic {
+	return slices.SortedFunc(maps.Values(s.topics), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func (s *tables) sortedNodes() []Node {
+	return slices.SortedFunc(maps.Values(s.nodes), func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+func (s *tables) sortedTombstones(node NodeID) []TopicID {
+	return slices.Sorted(maps.Keys(s.tombstones[node]))
+}
+
+func (s *tables) addTombstone(node NodeID, id TopicID) {
+	if s.tombstones[node] == nil {
+		s.tombstones[node] = map[TopicID]struct{}{}
+	}
+	s.tombstones[node][id] = struct{}{}
+}
+
+// topic returns a copy of a topic, for put. It still shares its slices with readers.
+func (s *tables) topic(name string) (Topic, error) {
+	t := s.topics[name]
+	if t == nil {
+		return Topic{}, fmt.Errorf("%w: %.80q", ErrTopicNotFound, name)
+	}
+	return *t, nil
+}
+
+func (s *tables) put(t Topic) { s.topics[t.Name] = &t }

@@ -1,0 +1,78 @@
+package catalog
+
+import (
+	"time"
+
+	"example.com/strand/internal/segment"
+)
+
+// NodeID identifies a node. It is never zero.
+type NodeID uint64
+
+// TopicID identifies a topic. Ids count from 1 and are never reused.
+type TopicID uint64
+
+// ChannelID identifies a channel. Ids count from 1 and are never reused.
+type ChannelID uint64
+
+// Node says how to reach a member of the cluster.
+type Node struct {
+	ID               NodeID `json:"id"`
+	Hostname         string `json:"hostname"`
+	BroadcastAddress string `json:"broadcast_address"`
+	TCPPort          int    `json:"tcp_port"`
+	HTTPPort         int    `json:"http_port"`
+	Version          string `json:"version"`
+}
+
+// Placement says which nodes hold a partition.
+type Placement struct {
+	Leader   NodeID        `json:"leader"`
+	Epoch    segment.Epoch `json:"epoch"`
+	Replicas []NodeID      `json:"replicas"`
+	InSync   []NodeID      `json:"in_sync"`
+}
+
+// Channel is a channel's settings, which hold for all of its topic's partitions.
+type Channel struct {
+	ID     ChannelID `json:"id"`
+	Name   string    `json:"name"`
+	Order  Order     `json:"order"`
+	Paused bool      `json:"paused"`
+	// FromStart marks a topic's first channel, which begins at the oldest
+	// message. Others begin at the next one published.
+	FromStart bool `json:"from_start"`
+}
+
+// Topic is a topic as it stood at one moment. Neither it nor its slices ever
+// change, so readers share it without a lock and must not write to it.
+type Topic struct {
+	ID             TopicID       `json:"id"`
+	Name           string        `json:"name"`
+	Ordered        bool          `json:"ordered"`
+	Extended       bool          `json:"extended"`
+	Fsync          bool          `json:"fsync"`
+	Paused         bool          `json:"paused"`
+	NoAutoChannels bool          `json:"no_auto_channels"`
+	Retention      time.Duration `json:"retention_ns"` // zero is the node's default
+	Replicas       int           `json:"replicas"`     // as wanted; a Placement may have fewer
+	Partitions     []Placement   `json:"partitions"`
+	Channels       []Channel     `json:"channels"` // oldest first
+}
+
+// Channel returns the channel called name.
+func (t *Topic) Channel(name string) (Channel, bool) {
+	if i := t.channelIndex(name); i >= 0 {
+		return t.Channels[i], true
+	}
+	return Channel{}, false
+}
+
+func (t *Topic) channelIndex(name string) int {
+	for i := range t.Channels {
+		if t.Channels[i].Name == name {
+			return i
+		}
+	}
+	return -1
+}

@@ -75,8 +75,8 @@ type Config struct {
 	Logger *slog.Logger
 
 	// Strand does not support these, and Validate refuses them when set.
-	TlsV1      bool        //nolint:staticcheck,revive // the name in Youzan's API
-	TlsConfig  *tls.Config //nolint:staticcheck,revive // the name in Youzan's API
+	TlsV1      bool
+	TlsConfig  *tls.Config
 	AuthSecret string
 	DesiredTag string
 	SampleRate int32
@@ -95,6 +95,15 @@ type Config struct {
 	ProducerPoolSize        int
 	EnableMultiplexing      bool
 }
+
+// PubStrategyType names a value of Config.PubStrategy, which has no effect.
+type PubStrategyType int
+
+// The strategies in Youzan's API.
+const (
+	PubRR PubStrategyType = iota
+	PubDynamicLoad
+)
 
 // NewConfig returns the default options.
 func NewConfig() *Config {

@@ -27,7 +27,7 @@ type MsgExt struct {
 }
 
 // ToJson returns the headers as a JSON object.
-func (e *MsgExt) ToJson() []byte { //nolint:staticcheck,revive // the name in Youzan's API
+func (e *MsgExt) ToJson() []byte {
 	data, _ := json.Marshal(e.fields()) // strings always marshal
 	return data
 }
@@ -71,7 +71,7 @@ func (e *MsgExt) label(r *message.Record) error {
 
 // GetJsonExt returns the message's headers, or an error if it has none. A value
 // that is not a string appears as its JSON text.
-func (m *Message) GetJsonExt() (*MsgExt, error) { //nolint:staticcheck,revive // the name in Youzan's API
+func (m *Message) GetJsonExt() (*MsgExt, error) {
 	if m.ExtVer != JSONHeaderExtVer {
 		return nil, errors.New("the message has no JSON headers")
 	}

@@ -172,7 +172,7 @@ func (l *lane) settle() {
 	if renumber {
 		l.producer = 0
 		for _, b := range l.queue {
-			if !b.inDoubt { // one that is could be stored twice under a new number
+			if !b.inDoubt && !b.inFlight() { // those could be stored twice under a new number
 				b.Producer, b.outOfTurn = 0, false
 			}
 		}

@@ -63,11 +63,11 @@ func (g *logging) log(level LogLevel, text string, attrs ...any) {
 	}
 	attrs = slices.Concat(g.attrs, attrs)
 	if plain != nil {
-		line := level.String() + " " + text
+		line := fmt.Appendf(nil, "%s %s", level, text)
 		for pair := range slices.Chunk(attrs, 2) {
-			line += fmt.Sprintf(" %s=%q", pair[0], fmt.Sprint(pair[1]))
+			line = fmt.Appendf(line, " %s=%q", pair[0], fmt.Sprint(pair[1]))
 		}
-		_ = plain.Output(2, line) // there is nowhere else to report it
+		_ = plain.Output(2, string(line)) // there is nowhere else to report it
 		return
 	}
 	if structured == nil {

@@ -1,0 +1,225 @@
+package nsq
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/wire"
+)
+
+func runData(id message.ID, attempts uint16, count int) []byte {
+	var b message.Batch
+	for range count {
+		b.Add(&message.Record{Key: []byte("k"), TraceID: 7, Headers: []byte("{}"), Body: []byte("x")})
+	}
+	run := message.Run{ID: id, Attempts: attempts, Count: count, Records: b.Records}
+	return append(wire.AppendRunHeader(nil, &run), run.Records...)[8:]
+}
+
+func testSession(in *inbox, maxReady int) *session {
+	return in.join("node", &wire.Features{MaxRdyCount: maxReady, MsgTimeout: 60_000})
+}
+
+func feed(t rapid.TB, s *session, data []byte) {
+	p, err := s.unpack(data, 100)
+	if err == nil {
+		err = s.inbox.admit(p)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// consumeModel drives an inbox against a model of an ordered channel. Message i
+// has the key i%modelKeys.
+type consumeModel struct {
+	in *inbox
+	s  *session
+
+	current  [modelKeys]message.ID // each key's first unfinished message
+	inFlight map[message.ID]bool
+	attempts map[message.ID]uint16
+	down     [][]byte // frames on their way
+
+	running []*Message
+	handled map[message.ID]bool
+}
+
+const modelKeys = 3
+
+func (m *consumeModel) deliver(t *rapid.T) {
+	id := m.current[rapid.IntRange(0, modelKeys-1).Draw(t, "key")]
+	n := 0
+	for attempts := m.attempts[id]; ; n++ {
+		next := id + message.ID(n)
+		if m.current[next%modelKeys] != next || m.inFlight[next] || m.attempts[next] != attempts {
+			break
+		}
+		m.inFlight[next], m.attempts[next] = true, attempts+1
+	}
+	if n > 0 {
+		m.down = append(m.down, runData(id, m.attempts[id], n))
+	}
+}
+
+func (m *consumeModel) arrive(t *rapid.T) {
+	if len(m.down) > 0 {
+		feed(t, m.s, m.down[0])
+		m.down = m.down[1:]
+	}
+}
+
+func (m *consumeModel) start(t *rapid.T) {
+	next := m.in.start()
+	if next == nil {
+		return
+	}
+	id := next.id()
+	if m.current[id%modelKeys] != id {
+		t.Fatalf("message %d started after its key moved on", id)
+	}
+	if slices.ContainsFunc(m.running, func(other *Message) bool { return other.id()%modelKeys == id%modelKeys }) {
+		t.Fatalf("message %d started while its key was in a handler", id)
+	}
+	m.running = append(m.running, next)
+}
+
+func (m *consumeModel) end(t *rapid.T) {
+	if len(m.running) == 0 {
+		return
+	}
+	i := rapid.IntRange(0, len(m.running)-1).Draw(t, "handler")
+	if done := m.running[i]; rapid.Bool().Draw(t, "succeeds") {
+		m.handled[done.id()] = true
+		done.Finish()
+	} else {
+		done.Requeue(0)
+	}
+	m.in.release(m.running[i])
+	m.running = slices.Delete(m.running, i, i+1)
+}
+
+func (m *consumeModel) respond(t *rapid.T) {
+	for rest, _ := m.s.flush(nil); len(rest) > 0; {
+		if id, ok := bytes.CutPrefix(rest, []byte("REQ ")); ok {
+			delete(m.inFlight, message.ID(GetNewMessageID(id)))
+			rest = id[wire.IDBytes+len(" 0\n"):]
+		} else if body, ok := bytes.CutPrefix(rest, []byte("FIN_BATCH\n")); ok {
+			size := 4 + int(body[3])
+			m.finish(t, body[4:size])
+			rest = body[size:]
+		} else {
+			_, rest, _ = bytes.Cut(rest, []byte("\n"))
+		}
+	}
+}
+
+func (m *consumeModel) finish(t *rapid.T, body []byte) {
+	spans, err := wire.ParseSpans(nil, body, m.s.maxReady)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, s := range spans {
+		for id := s.First; id < s.First+message.ID(s.Count); id++ {
+			if !m.handled[id] {
+				t.Fatalf("message %d was acknowledged, but no handler finished it", id)
+			}
+			if m.inFlight[id] {
+				delete(m.inFlight, id)
+				m.current[id%modelKeys] += modelKeys
+			}
+		}
+	}
+}
+
+func (m *consumeModel) restart() {
+	m.in.leave(m.s)
+	m.s, m.down = testSession(m.in, 2), nil
+	clear(m.inFlight)
+	clear(m.attempts)
+}
+
+// Through timeouts and restarts, a key is in one handler at a time, never goes
+// back, and is acknowledged only by a handler.
+func TestInboxKeepsOrder(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		m := &consumeModel{
+			in: newInbox(NewConfig()), current: [...]message.ID{3, 1, 2},
+			inFlight: map[message.ID]bool{}, attempts: map[message.ID]uint16{}, handled: map[message.ID]bool{},
+		}
+		m.in.clock = func() time.Duration { return 0 }
+		m.s = testSession(m.in, 2)
+		for range 8 {
+			t.Repeat(map[string]func(*rapid.T){
+				"deliver": m.deliver, "arrive": m.arrive, "start": m.start, "end": m.end, "respond": m.respond,
+				"upset": func(t *rapid.T) {
+					if key := rapid.IntRange(0, modelKeys).Draw(t, "times out"); key < modelKeys {
+						delete(m.inFlight, m.current[key])
+					} else {
+						m.restart()
+					}
+				},
+			})
+		}
+		m.in.leave(m.s)
+		for len(m.running) > 0 {
+			m.end(t)
+		}
+		if len(m.in.sessions)+len(m.in.parked)+len(m.in.queue)-m.in.head > 0 {
+			t.Fatalf("left behind: %d sessions, %d parked, %d queued", len(m.in.sessions), len(m.in.parked), len(m.in.queue))
+		}
+	})
+}
+
+func TestTimeInTheQueue(t *testing.T) {
+	var now time.Duration
+	in := newInbox(NewConfig())
+	in.clock = func() time.Duration { return now }
+	s := testSession(in, 10)
+	feed(t, s, runData(1, 1, 3))
+	for _, step := range []struct {
+		at     time.Duration
+		starts bool
+		sends  string
+	}{
+		{time.Second, true, ""},
+		{40 * time.Second, true, "TOUCH " + string(wire.AppendID(nil, 2, 0)) + "\n"},
+		{59 * time.Second, false, ""},
+	} {
+		now = step.at
+		starts := in.start() != nil
+		if sends, _ := s.flush(nil); starts != step.starts || string(sends) != step.sends {
+			t.Errorf("after %s: started %t and sent %q, want %t and %q", now, starts, sends, step.starts, step.sends)
+		}
+	}
+}
+
+func FuzzRuns(f *testing.F) {
+	f.Add(runData(1, 1, 3), runData(2, 2, 3))
+	f.Add(runData(1<<64-3, 0, 2), runData(1<<64-3, 9, 1))
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		in := newInbox(NewConfig())
+		s := testSession(in, 2)
+		for _, data := range [][]byte{first, second, first} {
+			if p, err := s.unpack(data, 50); err != nil || in.admit(p) != nil {
+				break
+			}
+			if m := in.start(); m != nil {
+				_, _ = m.GetJsonExt()
+				m.Finish()
+				in.release(m)
+			}
+		}
+		s.flush(nil)
+		in.leave(s)
+		if s.open != 0 || len(in.sessions) != 0 {
+			t.Fatalf("%d messages and %d sessions are left", s.open, len(in.sessions))
+		}
+	})
+}

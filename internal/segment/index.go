@@ -1,0 +1,132 @@
+package segment
+
+import (
+	"bytes"
+	"math"
+	"sort"
+
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/vfs"
+)
+
+// An index file is a shortcut that can always be rebuilt from its segment.
+//
+//	 0  "STRANDIX"                       8  version       12  marker
+//	16  segment's first index           24  segment's size
+//	32  greatest time of a batch
+//	40  points, each:  u64 offset | i64 greatest time before it | u32 file position
+//	    CRC of all the above
+const (
+	indexMagic     = "STRANDIX"
+	indexHeadBytes = 40
+	pointBytes     = 20
+	pointSpacing   = 32 << 10
+
+	noTime = math.MinInt64
+)
+
+// point locates a batch.
+type point struct {
+	offset message.Offset
+	newest int64 // of the earlier batches: unlike their times, this never falls
+	at     FilePos
+}
+
+// sparseIndex only grows at its end, so a copy is safe to read meanwhile.
+type sparseIndex struct {
+	points []point
+	newest int64
+}
+
+func emptyIndex() sparseIndex { return sparseIndex{newest: noTime} }
+
+func (x *sparseIndex) add(e *Entry) {
+	if e.Count == 0 {
+		return
+	}
+	var last FilePos
+	if n := len(x.points); n > 0 {
+		last = x.points[n-1].at
+	}
+	if e.At-last >= pointSpacing {
+		x.points = append(x.points, point{e.Offset, x.newest, e.At})
+	}
+	x.newest = max(x.newest, e.Time)
+}
+
+// seek returns the last point that is not too far, or else the start of src.
+func (x *sparseIndex) seek(src *source, tooFar func(point) bool) cursor {
+	i := sort.Search(len(x.points), func(i int) bool { return tooFar(x.points[i]) })
+	if i == 0 {
+		return src.start()
+	}
+	return cursor{at: int64(x.points[i-1].at), offset: x.points[i-1].offset}
+}
+
+// indexPrefix ties an index file to one state of one segment.
+func (l *Log) indexPrefix(s *segment) []byte {
+	b := append(be.AppendUint32([]byte(indexMagic), formatVersion), l.marker[:]...)
+	return be.AppendUint64(be.AppendUint64(b, uint64(s.index)), uint64(s.bytes))
+}
+
+// writeIndex ignores errors: a bad or missing file only costs a scan.
+func (l *Log) writeIndex(s *segment, x sparseIndex) {
+	b := be.AppendUint64(l.indexPrefix(s), uint64(x.newest))
+	for _, p := range x.points {
+		b = be.AppendUint64(b, uint64(p.offset))
+		b = be.AppendUint64(b, uint64(p.newest))
+		b = be.AppendUint32(b, uint32(p.at))
+	}
+	b = append(b, make([]byte, crcBytes)...)
+	stamp(b)
+	name := l.path(s.id, indexExt)
+	f, err := l.fs.Open(name, vfs.Create)
+	if err != nil {
+		return
+	}
+	_, err = f.WriteAt(b, 0)
+	_ = f.Close()
+	if err != nil || l.trimmed(s.id) { // a reader may have raced Trim
+		_ = l.fs.Remove(name)
+	}
+}
+
+func (l *Log) readIndex(s *segment) (x sparseIndex, ok bool) {
+	f, err := l.fs.Open(l.path(s.id, indexExt), vfs.Read)
+	if err != nil {
+		return x, false
+	}
+	b := make([]byte, indexHeadBytes+s.bytes/pointSpacing*pointBytes+crcBytes)
+	n, _ := f.ReadAt(b, 0) // the CRC tells whether this is all of it
+	_ = f.Close()
+	b = b[:n]
+	if n < indexHeadBytes+crcBytes || !bytes.HasPrefix(b, l.indexPrefix(s)) || !intact(b) {
+		return x, false
+	}
+	x = sparseIndex{newest: int64(be.Uint64(b[32:])), points: make([]point, 0, n/pointBytes)}
+	for b = b[indexHeadBytes : n-crcBytes]; len(b) >= pointBytes; b = b[pointBytes:] {
+		x.points = append(x.points, point{message.Offset(be.Uint64(b)), int64(be.Uint64(b[8:])), FilePos(be.Uint32(b[16:]))})
+	}
+	return x, true
+}
+
+// indexOf returns the index of v, which is open as src, rebuilding it if need be.
+func (l *Log) indexOf(v *view, src *source) (sparseIndex, error) {
+	if !v.sealed {
+		return v.activeIndex, nil
+	}
+	x, ok := l.readIndex(&v.segment)
+	if !ok {
+		x = emptyIndex()
+		s := l.newScanner(src, v, src.start(), scanBytes)
+		for f := new(frame); s.search(f, s.at); s.pass(f) {
+			x.add(&f.Entry)
+		}
+		if s.err != nil {
+			return x, s.err
+		}
+		l.writeIndex(&v.segment, x)
+	}
+	l.rememberNewest(v.id, x.newest)
+	return x, nil
+}

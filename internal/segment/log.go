@@ -1,0 +1,182 @@
+// Package segment stores one partition's log as a folder of append-only files,
+// finds messages in them by offset or time, and recovers them after a crash.
+package segment
+
+import (
+	"slices"
+	"sort"
+	"sync"
+
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/vfs"
+)
+
+// Options configure a Log.
+type Options struct {
+	// Sync makes Append wait for the disk. Without it, a power cut can lose or
+	// damage what was appended since the last Roll, Rest or Close.
+	Sync bool
+	// SegmentBytes is the size of a segment's entries at which Full turns true.
+	// Smaller segments recover and free space sooner, but cost more files and
+	// snapshots. Zero means 64 MiB; the most is 2 GiB.
+	SegmentBytes int64
+}
+
+// Log is one partition's entries. One goroutine at a time may call Append, Full,
+// Roll, Rest, Trim and Close. The other methods are safe from any goroutine, and
+// never wait for those.
+type Log struct {
+	fs      vfs.FS
+	dir     string
+	options Options
+	marker  marker
+
+	// These belong to the writer.
+	out       *appender // nil at rest
+	entriesAt int64     // in the active segment
+	restoreAt Index     // first index of the segment that recovery would start from
+	failure   error
+	closed    bool
+
+	// No I/O happens under mu.
+	mu          sync.Mutex
+	segments    []segment // oldest first; all are sealed but the last, the active one
+	activeIndex sparseIndex
+	tip         Tip
+	bytes       int64 // of all segments
+}
+
+// segment is all that is kept in memory of one file.
+type segment struct {
+	id
+	bytes       int64 // without padding
+	newest      int64 // greatest time of a batch
+	newestKnown bool
+}
+
+// view is a segment at one moment.
+type view struct {
+	segment
+	end         message.Offset // of its messages
+	sealed      bool
+	activeIndex sparseIndex
+}
+
+func (v *view) offsets() message.Range { return message.Range{Start: v.offset, End: v.end} }
+
+// Extent says what a log holds.
+type Extent struct {
+	Start, Active      message.Offset // the first offset kept, and the first of the active segment
+	Segments           int
+	Bytes, ActiveBytes int64 // of segment files, with their snapshots
+	ActiveNewest       int64 // the greatest Time of a batch in the active segment; 0 if none
+}
+
+// Tip returns the end of what has been appended.
+func (l *Log) Tip() Tip {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.tip
+}
+
+// Extent returns what the log holds.
+func (l *Log) Extent() Extent {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	active := l.activeLocked()
+	e := Extent{
+		Start: l.segments[0].offset, Active: active.offset,
+		Segments: len(l.segments), Bytes: l.bytes, ActiveBytes: active.bytes,
+	}
+	if l.activeIndex.newest != noTime {
+		e.ActiveNewest = l.activeIndex.newest
+	}
+	return e
+}
+
+func (l *Log) activeLocked() *segment { return &l.segments[len(l.segments)-1] }
+
+func (l *Log) viewLocked(i int) view {
+	v := view{segment: l.segments[i], sealed: i < len(l.segments)-1}
+	if v.sealed {
+		v.end = l.segments[i+1].offset
+	} else {
+		v.end, v.activeIndex = l.tip.Offset, l.activeIndex
+		v.newest, v.newestKnown = l.activeIndex.newest, true
+	}
+	return v
+}
+
+func (l *Log) active() view {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.viewLocked(len(l.segments) - 1)
+}
+
+func (l *Log) oldest() view {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.viewLocked(0)
+}
+
+// holding returns the segment that holds offset, or will. It reports false if
+// that has been trimmed.
+func (l *Log) holding(offset message.Offset) (view, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	i := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].offset > offset })
+	return l.viewLocked(max(i-1, 0)), i > 0
+}
+
+func (l *Log) trimmed(i id) bool { return i.index < l.oldest().index }
+
+func (l *Log) rememberNewest(i id, newest int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := sort.Search(len(l.segments), func(n int) bool { return l.segments[n].index >= i.index })
+	if s := &l.segments[n]; s.id == i {
+		s.newest, s.newestKnown = newest, true
+	}
+}
+
+// publish shows entries, which are on disk and end the file at end, to readers.
+func (l *Log) publish(entries []Entry, tip Tip, end int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := range entries {
+		l.activeIndex.add(&entries[i])
+	}
+	active := l.activeLocked()
+	l.bytes += end - active.bytes
+	active.bytes, l.tip = end, tip
+}
+
+// activate makes next the active segment. It replaces one of the same name.
+func (l *Log) activate(next segment) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if n := len(l.segments) - 1; n >= 0 {
+		last := &l.segments[n]
+		last.newest, last.newestKnown = l.activeIndex.newest, true
+		if last.id == next.id {
+			l.bytes -= last.bytes
+			l.segments = l.segments[:n]
+		}
+	}
+	l.segments, l.activeIndex = append(l.segments, next), emptyIndex()
+	l.bytes += next.bytes
+}
+
+func (l *Log) dropOldest() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.bytes -= l.segments[0].bytes
+	l.segments = l.segments[1:]
+}
+
+func (l *Log) restoreOldest(s segment) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.bytes += s.bytes
+	l.segments = slices.Insert(l.segments, 0, s)
+}

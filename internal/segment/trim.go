@@ -1,0 +1,60 @@
+package segment
+
+import (
+	"errors"
+	"io/fs"
+
+	"example.com/strand/internal/message"
+)
+
+// Trim deletes sealed segments, oldest first, for as long as their messages all
+// lie below one offset and were all stored before one time. It keeps the newest
+// good snapshot and all that follows it.
+func (l *Log) Trim(below message.Offset, before int64) (deleted int, err error) {
+	for ; ; deleted++ {
+		v := l.oldest()
+		if due, err := l.due(&v, below, before); !due {
+			return deleted, err
+		}
+		if err := l.deleteOldest(&v); err != nil {
+			return deleted, err
+		}
+	}
+}
+
+func (l *Log) due(v *view, below message.Offset, before int64) (bool, error) {
+	switch {
+	case !v.sealed || v.index >= l.restoreAt:
+		return false, nil
+	case v.offset == v.end:
+		return true, nil
+	case v.end > below:
+		return false, nil
+	case v.newestKnown:
+		return v.newest < before, nil
+	}
+	src, err := l.openSource(v.id)
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist), err
+	}
+	defer src.release()
+	x, err := l.indexOf(v, src)
+	return err == nil && x.newest < before, err
+}
+
+func (l *Log) deleteOldest(v *view) error {
+	if l.failure != nil {
+		return l.failure
+	}
+	l.dropOldest() // first, so that a reader who misses the file can tell why
+	if err := l.fs.Remove(l.path(v.id, segmentExt)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		l.restoreOldest(v.segment)
+		return err
+	}
+	_ = l.fs.Remove(l.path(v.id, indexExt)) // or else the next Open does
+	// Each in turn, or a power cut could undo this removal and keep the next.
+	if err := l.fs.SyncDir(l.dir); err != nil {
+		return l.fail(err)
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"example.com/strand/bench/internal/launch"
+	"example.com/strand/bench/internal/load"
+	"example.com/strand/clients/nsq"
+)
+
+// Strand is Strand's own client on a plain topic of one partition.
+func Strand(ctx context.Context, b *launch.Broker) (load.Client, error) {
+	h := nsqHTTP(b.HTTP)
+	return strandClient{http: h}, h.create(ctx, "&partition_num=1")
+}
+
+// Order is a channel's order, as the HTTP API spells it.
+type Order string
+
+// The orders that keep a key's messages in sequence.
+const (
+	KeyOrder       Order = "key"
+	PartitionOrder Order = "partition"
+)
+
+// StrandOrdered is Strand's own client on an ordered topic.
+func StrandOrdered(partitions int, order Order) Driver {
+	return func(ctx context.Context, b *launch.Broker) (load.Client, error) {
+		h := nsqHTTP(b.HTTP)
+		if err := h.create(ctx, fmt.Sprintf("&partition_num=%d&orderedmulti=true", partitions)); err != nil {
+			return nil, err
+		}
+		return strandClient{http: h, ordered: true}, h.post(ctx, "/channel/setorder"+channelQuery+"&order="+string(order))
+	}
+}
+
+type strandClient struct {
+	http    nsqHTTP
+	ordered bool
+}
+
+func (c strandClient) Publisher() (load.Publisher, error) {
+	producer, err := nsq.NewTopicProducerMgr([]string{queue}, nsq.NewConfig())
+	if err != nil {
+		return nil, err
+	}
+	producer.SetLogger(log.Default(), nsq.LogLevelError)
+	if err := producer.ConnectToNSQLookupd(string(c.http)); err != nil {
+		producer.Stop()
+		return nil, err
+	}
+	return strandPublisher{producer}, nil
+}
+
+type strandPublisher struct{ producer *nsq.TopicProducerMgr }
+
+func (p strandPublisher) Publish(_ context.Context, key []byte, bodies [][]byte) error {
+	switch {
+	case key != nil:
+		_, _, _, err := p.producer.PublishOrdered(queue, key, bodies[0])
+		return err
+	case len(bodies) == 1:
+		return p.producer.Publish(queue, bodies[0])
+	default:
+		return p.producer.MultiPublish(queue, bodies)
+	}
+}
+
+func (p strandPublisher) Close() { p.producer.Stop() }
+
+func (c strandClient) Consumer(_ context.Context, handlers int, handle func([]byte)) (load.Consumer, error) {
+	config := nsq.NewConfig()
+	config.MaxInFlight = load.InFlight
+	config.EnableOrdered = c.ordered
+	consumer, err := nsq.NewConsumer(queue, queue, config)
+	if err != nil {
+		return nil, err
+	}
+	consumer.SetLogger(log.Default(), nsq.LogLevelError)
+	consumer.AddConcurrentHandlers(nsq.HandlerFunc(func(m *nsq.Message) error {
+		handle(m.Body)
+		return nil
+	}), handlers)
+	return nsqConsumer{c.http, consumer.Stop, consumer.StopChan}.connected(consumer.ConnectToNSQLookupd(string(c.http)))
+}

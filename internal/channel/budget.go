@@ -1,0 +1,38 @@
+package channel
+
+import "sync/atomic"
+
+// allowance is how many messages a window may hold back however spent the
+// budget is, so that one stuck channel stops no other.
+const allowance = 1024
+
+// Budget bounds the messages that a node's windows hold back: those waiting
+// behind a key, for a delay, or for their acknowledgement to commit.
+type Budget struct{ left atomic.Int64 }
+
+// NewBudget returns a budget of so many messages.
+func NewBudget(messages int) *Budget {
+	b := new(Budget)
+	b.left.Store(int64(messages))
+	return b
+}
+
+// share is one window's part of a Budget.
+type share struct {
+	budget  *Budget
+	charged int
+}
+
+// hold records that the window holds back n messages.
+func (s *share) hold(n int) {
+	if over := max(n-allowance, 0); over != s.charged {
+		s.budget.left.Add(int64(s.charged - over))
+		s.charged = over
+	}
+}
+
+// spent reports whether a window that holds back n messages may take no more.
+func (s *share) spent(n int) bool {
+	s.hold(n)
+	return n >= allowance && s.budget.left.Load() <= 0
+}

@@ -1,0 +1,77 @@
+package channel
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/strand/internal/codec"
+	"example.com/strand/internal/message"
+)
+
+// Progress is what a channel's consumers did that must survive a restart.
+type Progress struct {
+	Retries  []Retry
+	Finished []message.Range
+}
+
+// Retry records that a delivered message is to be delivered again.
+type Retry struct {
+	Offset   message.Offset
+	Attempts uint16 // deliveries so far
+	Due      int64  // Unix nanoseconds; zero for at once
+}
+
+func (p *Progress) finish(o message.Offset) {
+	if n := len(p.Finished) - 1; n >= 0 && p.Finished[n].End == o {
+		p.Finished[n].End++
+		return
+	}
+	p.Finished = append(p.Finished, message.Range{Start: o, End: o + 1})
+}
+
+// compact sorts and joins the finished ranges.
+func (p *Progress) compact() {
+	slices.SortFunc(p.Finished, func(a, b message.Range) int { return cmp.Compare(a.Start, b.Start) })
+	joined := p.Finished[:0]
+	for _, r := range p.Finished {
+		if n := len(joined) - 1; n >= 0 && joined[n].End == r.Start {
+			joined[n].End = r.End
+		} else {
+			joined = append(joined, r)
+		}
+	}
+	p.Finished = joined
+}
+
+// AppendTo appends the encoding of p: a count of retries, each as offset,
+// attempts and due time; then a count of ranges, each as its distance from the
+// end of the last and its length.
+func (p *Progress) AppendTo(dst []byte) []byte {
+	dst = codec.Append(dst, len(p.Retries))
+	for _, r := range p.Retries {
+		dst = codec.Append(dst, uint64(r.Offset), uint64(r.Attempts), uint64(r.Due))
+	}
+	dst = codec.Append(dst, len(p.Finished))
+	var end message.Offset
+	for _, r := range p.Finished {
+		dst = codec.Append(dst, r.Start-end, r.End-r.Start)
+		end = r.End
+	}
+	return dst
+}
+
+// DecodeProgress reads what AppendTo wrote.
+func DecodeProgress(d *codec.Decoder) Progress {
+	var p Progress
+	for range d.Len() {
+		p.Retries = append(p.Retries, Retry{codec.Next[message.Offset](d), codec.Next[uint16](d), codec.Next[int64](d)})
+	}
+	p.Finished = make([]message.Range, d.Len())
+	var end message.Offset
+	for i := range p.Finished {
+		start := end + codec.Next[message.Offset](d)
+		end = start + codec.Next[message.Offset](d)
+		p.Finished[i] = message.Range{Start: start, End: end}
+	}
+	return p
+}

@@ -16,6 +16,7 @@ type Command interface {
 
 var decoders = map[string]func([]byte) (Command, error){
 	StartNode{}.op():      decodeAs[StartNode],
+	NewEpoch{}.op():       decodeAs[NewEpoch],
 	CreateTopic{}.op():    decodeAs[CreateTopic],
 	DeleteTopic{}.op():    decodeAs[DeleteTopic],
 	ClearTombstone{}.op(): decodeAs[ClearTombstone],

@@ -3,6 +3,8 @@ package catalog
 import (
 	"fmt"
 	"slices"
+
+	"example.com/strand/internal/message"
 )
 
 // StartNode registers or updates a node. Each partition that it leads takes a
@@ -32,6 +34,28 @@ func (c StartNode) apply(s *tables) error {
 		}
 		s.put(t)
 	}
+	return nil
+}
+
+// NewEpoch gives a partition a new epoch, for a leader that starts it again.
+type NewEpoch struct {
+	Topic     string            `json:"topic"`
+	Partition message.Partition `json:"partition"`
+}
+
+func (NewEpoch) op() string { return "new_epoch" }
+
+func (c NewEpoch) apply(s *tables) error {
+	t, err := s.topic(c.Topic)
+	if err != nil {
+		return err
+	}
+	if c.Partition < 0 || int(c.Partition) >= len(t.Partitions) {
+		return fmt.Errorf("%w: topic %s has no partition %d", ErrInvalid, t.Name, c.Partition)
+	}
+	t.Partitions = slices.Clone(t.Partitions)
+	t.Partitions[c.Partition].Epoch++
+	s.put(t)
 	return nil
 }
 

@@ -1,5 +1,7 @@
 package message
 
+import "iter"
+
 // Batch is records that are stored together or not at all.
 type Batch struct {
 	Producer ProducerID
@@ -12,6 +14,24 @@ type Batch struct {
 func (b *Batch) Add(r *Record) {
 	b.Records = r.AppendTo(b.Records)
 	b.Count++
+}
+
+// Records yields each record, with its encoded size, of bytes that are known to
+// be well formed. The record is valid until the next.
+func Records(encoded []byte) iter.Seq2[*Record, int] {
+	return func(yield func(*Record, int) bool) {
+		var r Record
+		for len(encoded) > 0 {
+			size, err := r.Decode(encoded)
+			if err != nil {
+				panic(err)
+			}
+			if !yield(&r, size) {
+				return
+			}
+			encoded = encoded[size:]
+		}
+	}
 }
 
 // Receipt says where a batch was stored.

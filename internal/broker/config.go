@@ -1,0 +1,52 @@
+package broker
+
+import (
+	"log/slog"
+	"time"
+)
+
+// Config is a node's limits and policies. Start from DefaultConfig.
+type Config struct {
+	MaxMsgSize  int // of one message's body
+	MaxBodySize int // of one batch
+
+	MaxRdyCount   int
+	MsgTimeout    time.Duration // unless the consumer asks for another
+	MaxMsgTimeout time.Duration
+	MaxReqTimeout time.Duration // longer requeue delays are cut to this
+
+	// AutoCreate lets publishing and subscribing create a missing topic.
+	AutoCreate bool
+	// Retention is how long finished messages are kept, unless the topic says.
+	Retention time.Duration
+	// SegmentBytes trades the number of files against the time to recover one.
+	SegmentBytes int64
+	// CacheBytes bounds the batches kept in memory for consumers. Those who lag
+	// by more read the files.
+	CacheBytes int64
+	// MaxHeldMessages bounds the messages that wait behind a key or for a
+	// delay. At the bound, channels read no further until some are finished.
+	MaxHeldMessages int
+
+	Wall   func() time.Time // for timestamps; timeouts use the monotonic clock
+	Logger *slog.Logger
+}
+
+// DefaultConfig returns the defaults.
+func DefaultConfig() Config {
+	return Config{
+		MaxMsgSize:      1 << 20,
+		MaxBodySize:     5 << 20,
+		MaxRdyCount:     2500,
+		MsgTimeout:      time.Minute,
+		MaxMsgTimeout:   15 * time.Minute,
+		MaxReqTimeout:   72 * time.Hour,
+		AutoCreate:      true,
+		Retention:       72 * time.Hour,
+		SegmentBytes:    64 << 20,
+		CacheBytes:      16 << 20,
+		MaxHeldMessages: 1 << 20,
+		Wall:            time.Now,
+		Logger:          slog.Default(),
+	}
+}

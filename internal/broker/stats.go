@@ -1,0 +1,103 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/partition"
+)
+
+// TopicStats describes a topic on this node.
+type TopicStats struct {
+	Spec       *catalog.Topic
+	Partitions []partition.Stats // by number; one that is not open has only Err
+	Consumers  map[catalog.ChannelID][]ConsumerStats
+}
+
+// ConsumerStats describes a subscription.
+type ConsumerStats struct {
+	Client
+	Counts
+	Partition message.Partition // or message.AnyPartition
+	Stopped   bool
+}
+
+// PublisherStats describes a client that has published.
+type PublisherStats struct {
+	Client
+	Messages map[string]uint64 // by topic
+}
+
+// Stats describes the topic called name, or with "" every topic, by name.
+func (b *Broker) Stats(name string) []TopicStats {
+	var topics []*Topic
+	if name == "" {
+		topics = b.runningTopics()
+		slices.SortFunc(topics, func(a, b *Topic) int { return cmp.Compare(a.name, b.name) })
+	} else if t := b.running(name); t != nil {
+		topics = []*Topic{t}
+	}
+	stats := make([]TopicStats, len(topics))
+	for i, t := range topics {
+		stats[i] = t.stats()
+	}
+	return stats
+}
+
+func (t *Topic) stats() TopicStats {
+	stats := TopicStats{Spec: t.Spec(), Partitions: make([]partition.Stats, len(t.replicas)), Consumers: map[catalog.ChannelID][]ConsumerStats{}}
+	for i := range t.replicas {
+		if r := t.replicas[i].Load(); r.err != nil {
+			stats.Partitions[i].Err = r.err
+		} else {
+			stats.Partitions[i] = r.Stats()
+		}
+	}
+	for id, subs := range t.subscriptions() {
+		slices.SortFunc(subs, func(a, b *Subscription) int { return a.client.Connected.Compare(b.client.Connected) })
+		for _, s := range subs {
+			s.mu.Lock()
+			stats.Consumers[id] = append(stats.Consumers[id], ConsumerStats{*s.client, s.counts, s.partition, s.ended != nil})
+			s.mu.Unlock()
+		}
+	}
+	return stats
+}
+
+// Publishers describes the connected clients that have published, oldest first.
+func (b *Broker) Publishers() []PublisherStats {
+	b.mu.RLock()
+	publishers := slices.Collect(maps.Keys(b.publishers))
+	b.mu.RUnlock()
+	stats := make([]PublisherStats, len(publishers))
+	for i, p := range publishers {
+		p.mu.Lock()
+		stats[i] = PublisherStats{*p.client, maps.Clone(p.counts)}
+		p.mu.Unlock()
+	}
+	slices.SortFunc(stats, func(a, b PublisherStats) int { return a.Connected.Compare(b.Connected) })
+	return stats
+}
+
+// Health returns what needs an operator, on the disk or in topics, or nil.
+func (b *Broker) Health(topics []TopicStats) error {
+	problems := []error{b.disk.Err()}
+	for _, t := range topics {
+		for number, p := range t.Partitions {
+			if p.Err != nil {
+				problems = append(problems, fmt.Errorf("topic %s partition %d: %w", t.Spec.Name, number, p.Err))
+			}
+			for _, ch := range t.Spec.Channels {
+				for _, d := range p.Channels[ch.ID].Damage {
+					problems = append(problems, fmt.Errorf("topic %s partition %d channel %s: %w", t.Spec.Name, number, ch.Name, d))
+				}
+			}
+		}
+	}
+	return errors.Join(problems...)
+}

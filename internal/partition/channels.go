@@ -1,0 +1,160 @@
+package partition
+
+import (
+	"slices"
+
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/channel"
+	"example.com/strand/internal/message"
+)
+
+// liveChannel is a channel as the leader runs it.
+type liveChannel struct {
+	id     catalog.ChannelID
+	spec   catalog.Channel
+	cursor *channel.Cursor
+	window *channel.Window
+	scanner
+
+	consumers []*Consumer
+	waiting   []*Consumer // in the order of their turns
+
+	requeues, timeouts uint64
+}
+
+func (p *Partition) channel(id catalog.ChannelID) *liveChannel {
+	for _, ch := range p.channels {
+		if ch.id == id {
+			return ch
+		}
+	}
+	return nil
+}
+
+// Configure brings the partition in line with topic, and confirms once that is committed.
+func (p *Partition) Configure(topic *catalog.Topic, done Confirmer) {
+	p.mu.Lock()
+	var changes []byte
+	sameID := func(a, b catalog.Channel) bool { return a.ID == b.ID }
+	if p.topic == nil || p.topic.Paused != topic.Paused || !slices.EqualFunc(p.topic.Channels, topic.Channels, sameID) {
+		changes = appendConfigure(nil, configurationOf(topic, p.log.Extent().Start))
+	}
+	if p.topic = topic; p.leader.Established() && p.stopped == nil {
+		p.syncChannels()
+		p.serve()
+	}
+	p.submitChanges(changes, done)
+}
+
+// syncChannels runs the channels that both the catalog and the log know.
+func (p *Partition) syncChannels() {
+	old := make(map[catalog.ChannelID]*liveChannel, len(p.channels))
+	for _, ch := range p.channels {
+		old[ch.id] = ch
+	}
+	p.channels = nil
+	for _, spec := range p.topic.Channels {
+		cursor := p.state.cursors[spec.ID]
+		if cursor == nil {
+			continue
+		}
+		ch := old[spec.ID]
+		if delete(old, spec.ID); ch == nil {
+			ch = &liveChannel{
+				id: spec.ID, cursor: cursor, window: channel.NewWindow(cursor, spec.Order, p.env.Budget),
+				scanner: scanner{cache: p.env.Cache, readAgain: channel.Never},
+			}
+		}
+		ch.spec = spec
+		ch.applyOrder()
+		p.channels = append(p.channels, ch)
+	}
+	for _, ch := range old {
+		p.dropConsumers(ch, ErrChannelGone)
+		ch.close()
+	}
+}
+
+func (ch *liveChannel) close() {
+	ch.window.Close()
+	ch.dropReadAhead()
+}
+
+func (ch *liveChannel) applyOrder() {
+	order := ch.spec.Order
+	if slices.ContainsFunc(ch.consumers, func(c *Consumer) bool { return c.sequential }) {
+		order = catalog.OrderPartition
+	}
+	ch.window.SetOrder(order)
+}
+
+// serve offers consumers what has been committed, and lets go of what they are past.
+func (p *Partition) serve() {
+	keep := noOffset
+	for _, ch := range p.channels {
+		ch.window.SetLimit(p.limit())
+		p.wakeBy(ch.window.NextDue())
+		ch.wake()
+		if len(ch.consumers) > 0 {
+			keep = min(keep, ch.cursor.Floor())
+		}
+	}
+	p.tail.wanted = keep != noOffset
+	p.tail.trim(keep)
+}
+
+// limit is the end of what channels may see.
+func (p *Partition) limit() message.Offset { return min(p.end.Offset, p.state.hold) }
+
+// wake offers the channel's work to each waiting consumer until one will fetch at once.
+func (ch *liveChannel) wake() {
+	if len(ch.waiting) == 0 || !ch.hasWork() {
+		return
+	}
+	n := 0
+	for taken := false; !taken && n < len(ch.waiting); n++ {
+		c := ch.waiting[n]
+		c.waiting, taken = false, c.sink.Offer(c)
+	}
+	ch.waiting = slices.Delete(ch.waiting, 0, n)
+}
+
+func (ch *liveChannel) hasWork() bool {
+	if ch.spec.Paused {
+		return false
+	}
+	if ch.reading || ch.readAgain != channel.Never {
+		return ch.window.HasReady()
+	}
+	_, more := ch.window.Next()
+	return more || ch.window.HasReady()
+}
+
+// skipped tells the window and the consumers that r was finished for them.
+func (ch *liveChannel) skipped(r message.Range) {
+	before := make([]int, len(ch.consumers))
+	for i, c := range ch.consumers {
+		before[i] = c.flight.InFlight()
+	}
+	ch.window.Skipped(r)
+	for i, c := range ch.consumers {
+		c.sink.Withdrawn(before[i] - c.flight.InFlight())
+	}
+}
+
+// EmptyChannel finishes every message that the channel has, in flight or not.
+func (p *Partition) EmptyChannel(id catalog.ChannelID, done Confirmer) {
+	p.mu.Lock()
+	p.submitChanges(appendSkip(nil, id, message.Range{End: p.limit()}), done)
+}
+
+// Empty drops the messages that no channel has yet: those held back by a pause
+// or kept for a first channel.
+func (p *Partition) Empty(done Confirmer) {
+	p.mu.Lock()
+	changes := appendFloor(nil, p.end.Offset)
+	for _, ch := range p.channels {
+		changes = appendSkip(changes, ch.id, message.Range{Start: p.limit(), End: p.end.Offset})
+	}
+	p.submitChanges(changes, done)
+}

@@ -1,0 +1,156 @@
+package partition
+
+import (
+	"slices"
+	"time"
+
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/channel"
+	"example.com/strand/internal/message"
+)
+
+// Sink is a consumer's owner. Its methods are called with the partition
+// locked, so they must not block or call back.
+type Sink interface {
+	// Offer says that c may have messages. The sink must call Fetch once it
+	// has room, and returns true if it will call Fetch or Detach at once.
+	Offer(c *Consumer) bool
+	// TimedOut says that n messages in flight were requeued for want of an answer.
+	TimedOut(n int)
+	// Withdrawn says that an operator removed n messages in flight.
+	Withdrawn(n int)
+	// Dropped says that the partition detached the consumer.
+	Dropped(reason error)
+}
+
+// Terms is how a consumer wants to be served.
+type Terms struct {
+	Timeout    time.Duration
+	MaxTimeout time.Duration
+	// Sequential puts the channel in partition order while the consumer is
+	// attached, for clients that check that offsets never fall.
+	Sequential bool
+}
+
+// Consumer is one subscriber's hold on one channel of the partition.
+type Consumer struct {
+	p          *Partition
+	sink       Sink
+	sequential bool
+
+	// Guarded by p.mu.
+	ch      *liveChannel // nil once detached
+	flight  channel.Consumer
+	waiting bool
+}
+
+// Attach adds a consumer to a channel whose creation has been confirmed.
+func (p *Partition) Attach(id catalog.ChannelID, terms Terms, sink Sink) (*Consumer, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stopped != nil {
+		return nil, p.stopped
+	}
+	ch := p.channel(id)
+	if ch == nil {
+		return nil, ErrChannelGone
+	}
+	c := &Consumer{
+		p: p, sink: sink, sequential: terms.Sequential, ch: ch,
+		flight: channel.Consumer{Timeout: terms.Timeout, MaxTimeout: terms.MaxTimeout},
+	}
+	ch.consumers = append(ch.consumers, c)
+	if c.sequential {
+		ch.applyOrder()
+	}
+	c.queueUp()
+	p.serve()
+	return c, nil
+}
+
+func (c *Consumer) queueUp() {
+	if !c.waiting {
+		c.waiting, c.ch.waiting = true, append(c.ch.waiting, c)
+	}
+}
+
+// Detach removes the consumer and requeues what it has in flight.
+func (c *Consumer) Detach() {
+	c.with(func(ch *liveChannel) {
+		c.leave()
+		if c.sequential {
+			ch.applyOrder()
+		}
+		c.p.serve()
+	})
+}
+
+func (c *Consumer) leave() {
+	ch, same := c.ch, func(other *Consumer) bool { return other == c }
+	ch.requeues += uint64(c.flight.InFlight())
+	ch.window.Abandon(&c.flight, c.p.env.Now())
+	ch.consumers, ch.waiting = slices.DeleteFunc(ch.consumers, same), slices.DeleteFunc(ch.waiting, same)
+	c.ch = nil
+}
+
+func (p *Partition) dropConsumers(ch *liveChannel, reason error) {
+	for _, c := range slices.Clone(ch.consumers) {
+		c.leave()
+		c.sink.Dropped(reason)
+	}
+}
+
+// with runs f on the consumer's channel, if it still has one, and follows up.
+func (c *Consumer) with(f func(*liveChannel)) {
+	c.p.mu.Lock()
+	defer c.p.mu.Unlock()
+	if ch := c.ch; ch != nil {
+		f(ch)
+		c.p.answered(ch)
+	}
+}
+
+// answered sees to the logging, timer and deliveries that a change to ch's window calls for.
+func (p *Partition) answered(ch *liveChannel) {
+	if some, urgent := ch.window.Unlogged(); urgent {
+		p.kick()
+	} else if some && p.flushDue == channel.Never {
+		p.flushBy(p.env.Now().Mono.Add(progressDelay))
+	}
+	p.wakeBy(ch.window.NextDue())
+	ch.wake()
+}
+
+// Finish acknowledges spans of this partition's messages. It returns how many
+// were in flight, and appends the others to strays.
+func (c *Consumer) Finish(spans []message.Span, strays []message.ID) (int, []message.ID) {
+	finished := 0
+	c.with(func(ch *liveChannel) {
+		for _, s := range spans {
+			for id := s.First; id != s.First+message.ID(s.Count); id++ {
+				if ch.window.Finish(&c.flight, id.Offset()) {
+					finished++
+				} else {
+					strays = append(strays, id)
+				}
+			}
+		}
+	})
+	return finished, strays
+}
+
+// Requeue has a message delivered again after delay, and reports whether it was in flight.
+func (c *Consumer) Requeue(id message.ID, delay time.Duration) (ok bool) {
+	c.with(func(ch *liveChannel) {
+		if ok = ch.window.Requeue(&c.flight, id.Offset(), delay, c.p.env.Now()); ok {
+			ch.requeues++
+		}
+	})
+	return ok
+}
+
+// Touch restarts a message's timeout, and reports whether it was in flight.
+func (c *Consumer) Touch(id message.ID) (ok bool) {
+	c.with(func(ch *liveChannel) { ok = ch.window.Touch(&c.flight, id.Offset(), c.p.env.Now().Mono) })
+	return ok
+}

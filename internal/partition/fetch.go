@@ -1,0 +1,138 @@
+package partition
+
+import (
+	"errors"
+	"slices"
+
+	"example.com/strand/internal/channel"
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/segment"
+)
+
+// Bounds on one Fetch, so that it holds neither the lock nor memory for long.
+const (
+	maxFetchBytes = 256 << 10
+	maxFetchScan  = 4096
+)
+
+// fetch is one call of Fetch.
+type fetch struct {
+	*Partition
+	reader *segment.Reader
+	runs   []message.Run
+	count  int
+	bytes  int
+	last   channel.Ref // the last message of the last run, if that can be extended
+	absent []absent
+}
+
+// absent is a run whose record is not in memory.
+type absent struct {
+	run int
+	ref channel.Ref
+}
+
+// Fetch puts up to limit messages in flight, appends them to runs and returns
+// how many they are. Consumers pull, so one that stops reading holds up nobody
+// and nothing is buffered for it. The records must not be changed.
+func (c *Consumer) Fetch(runs []message.Run, limit int) ([]message.Run, int) {
+	f := fetch{Partition: c.p, reader: c.p.log.NewReader(), runs: runs}
+	defer f.reader.Close()
+	f.mu.Lock()
+	if ch := c.ch; ch != nil {
+		// Leave each of those who wait a like share.
+		f.take(c, min(limit, ch.window.Available()/(len(ch.waiting)+1)+1))
+		if ch.cache.free.Load() < 0 {
+			ch.dropReadAhead()
+		}
+		if c.ch != nil {
+			c.queueUp()
+			f.wakeBy(c.flight.Deadline())
+		}
+		f.answered(ch)
+	}
+	f.mu.Unlock()
+	f.loadAbsent()
+	return f.runs, f.count
+}
+
+func (f *fetch) take(c *Consumer, limit int) {
+	ch, now := c.ch, f.env.Now()
+	var e *segment.Entry // the last one used; stale once mu is released
+	find := func(o message.Offset) *segment.Entry {
+		if e == nil || o < e.Offset || o >= endOf(e) {
+			e = f.inMemory(ch, o)
+		}
+		return e
+	}
+	for scanned, read := 0, false; f.count < limit && f.bytes < maxFetchBytes && c.ch != nil && !ch.spec.Paused; {
+		next, more := ch.window.Next()
+		more = more && !ch.reading && ch.readAgain == channel.Never && scanned < maxFetchScan
+		if !more || !ch.window.Yielding() {
+			if d, ok := ch.window.Take(&c.flight, now.Mono); ok {
+				f.add(find(d.Ref.Offset), d)
+				continue
+			}
+		}
+		switch {
+		case !more:
+			return
+		case find(next) != nil:
+			ref, key := ch.record(e, next)
+			ch.window.Admit(ref, key, now)
+			scanned++
+		case read || f.count > 0:
+			return // send what there is before waiting for the disk
+		default:
+			f.readFrom(ch, f.reader, next)
+			read, now = true, f.env.Now()
+		}
+	}
+}
+
+// add appends a delivery, whose entry e is nil if it is not in memory.
+func (f *fetch) add(e *segment.Entry, d channel.Delivery) {
+	ref, last := d.Ref, f.last
+	f.count++
+	f.bytes += int(ref.Size)
+	f.last = ref
+	if e != nil && last.Size > 0 && ref.Within > 0 && ref.Offset == last.Offset+1 {
+		if run := &f.runs[len(f.runs)-1]; run.Attempts == d.Attempts && cap(run.Records)-len(run.Records) >= int(ref.Size) {
+			run.Records = run.Records[:len(run.Records)+int(ref.Size)]
+			run.Count++
+			return
+		}
+	}
+	run := message.Run{ID: message.NewID(f.number, ref.Offset), Attempts: d.Attempts, Count: 1}
+	if e == nil {
+		f.absent = append(f.absent, absent{len(f.runs), ref})
+	} else {
+		fill(&run, &e.Header, ref, e.Payload[ref.Within:ref.Within+ref.Size])
+	}
+	f.runs = append(f.runs, run)
+}
+
+func fill(run *message.Run, h *segment.Header, ref channel.Ref, record []byte) {
+	run.Position, run.Time, run.Records = h.Position+message.Position(ref.Within), h.Time, record
+}
+
+// loadAbsent reads the records that were not in memory. One that cannot be
+// read stays in flight unsent, and so is tried again when it times out.
+func (f *fetch) loadAbsent() {
+	if len(f.absent) == 0 {
+		return
+	}
+	for _, a := range f.absent {
+		header, record, err := f.load(f.reader, a.ref)
+		if err == nil {
+			fill(&f.runs[a.run], &header, a.ref, record)
+		} else if damage, ok := errors.AsType[*segment.Damage](err); ok {
+			f.mu.Lock()
+			f.noteDamage(damage)
+			f.mu.Unlock()
+		} else if !errors.Is(err, segment.ErrTrimmed) {
+			f.logger.Error("cannot read a message; it will time out and be tried again", "offset", a.ref.Offset, "error", err)
+		}
+	}
+	f.runs = slices.DeleteFunc(f.runs, func(r message.Run) bool { return r.Records == nil })
+}

@@ -1,0 +1,79 @@
+package partition
+
+import (
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/channel"
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/segment"
+)
+
+// Stats describes a partition.
+type Stats struct {
+	Start, End message.Offset // of the messages kept
+	Depth      uint64         // messages that no durable channel has yet
+	Bytes      uint64         // of all the records ever stored
+	DiskBytes  int64
+	Err        error // why it takes no writes
+	Channels   map[catalog.ChannelID]ChannelStats
+}
+
+// ChannelStats describes a channel of a partition.
+type ChannelStats struct {
+	channel.Stats
+	Order              catalog.Order // in force
+	Depth              uint64        // unfinished, and neither in flight nor deferred
+	Messages           uint64        // since the channel began
+	Requeues, Timeouts uint64        // since the partition was opened
+	BlockingKey        []byte        // with the most messages behind it, while OverBudget
+	Damage             []*segment.Damage
+}
+
+// Stats describes the partition.
+func (p *Partition) Stats() Stats {
+	extent := p.log.Extent()
+	blockers := map[catalog.ChannelID]channel.Ref{}
+
+	p.mu.Lock()
+	limit := p.limit()
+	s := Stats{
+		Start: extent.Start, End: p.end.Offset, Bytes: uint64(p.end.Position), DiskBytes: extent.Bytes, Err: p.stopped,
+		Channels: make(map[catalog.ChannelID]ChannelStats, len(p.channels)),
+	}
+	unclaimed := extent.Start
+	for _, ch := range p.channels {
+		if p.holdsMessages(ch.spec) {
+			unclaimed = limit
+		}
+		c := ChannelStats{
+			Stats: ch.window.Stats(), Order: ch.window.Order(), Messages: uint64(limit - min(limit, ch.cursor.Start())),
+			Requeues: ch.requeues, Timeouts: ch.timeouts, Damage: p.damageAhead(ch),
+		}
+		c.Depth = ch.cursor.Unfinished(limit) - uint64(c.InFlight+c.Deferred+c.Finishing)
+		if c.OverBudget {
+			if ref, ok := ch.window.Blocker(); ok {
+				blockers[ch.id] = ref
+			}
+		}
+		s.Channels[ch.id] = c
+	}
+	s.Depth = uint64(s.End - min(s.End, max(unclaimed, p.state.floor)))
+	p.mu.Unlock()
+
+	for id, ref := range blockers {
+		c := s.Channels[id]
+		c.BlockingKey = p.keyOf(ref)
+		s.Channels[id] = c
+	}
+	return s
+}
+
+// keyOf returns a message's key, or nil if it cannot be read.
+func (p *Partition) keyOf(ref channel.Ref) []byte {
+	reader := p.log.NewReader()
+	defer reader.Close()
+	var r message.Record
+	if _, record, err := p.load(reader, ref); err == nil {
+		_, _ = r.Decode(record)
+	}
+	return r.Key
+}

@@ -1,0 +1,97 @@
+package nsqserver
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"example.com/strand/internal/broker"
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/wire"
+)
+
+func routeID(t *catalog.Topic) wire.RouteID {
+	return wire.RouteID(t.ID)<<16 | wire.RouteID(len(t.Partitions))
+}
+
+// wantsOrder reads the last argument of ROUTE or SUB_BATCH, which take n in all.
+func wantsOrder(verb string, args [][]byte, n int) (bool, error) {
+	if len(args) != n || string(args[n-1]) != wire.ArgPlain && string(args[n-1]) != wire.ArgOrdered {
+		return false, wire.Errorf(wire.Invalid, "%s takes %d arguments, the last %s or %s", verb, n, wire.ArgPlain, wire.ArgOrdered)
+	}
+	return string(args[n-1]) == wire.ArgOrdered, nil
+}
+
+func (c *conn) route(args [][]byte) error {
+	ordered, err := wantsOrder(wire.CmdRoute, args, 2)
+	if err != nil {
+		return err
+	}
+	t, err := c.broker.Topic(context.Background(), string(args[0]), broker.OnDemand(message.AnyPartition, ordered))
+	if err != nil {
+		return c.refuse(wire.CreateTopicFailed, err)
+	}
+	spec := t.Spec()
+	return c.replyJSON(wire.Route{ID: routeID(spec), Ordered: spec.Ordered, Extended: spec.Extended, Leaders: make([]string, len(spec.Partitions))})
+}
+
+func (c *conn) publishBatch(args [][]byte) error {
+	number, err := c.target(wire.CmdPubBatch, args)
+	if err != nil {
+		return err
+	}
+	// One message of the largest size must fit, whatever the limit on a batch.
+	const recordOverhead = message.MaxKeyBytes + message.MaxHeadersBytes + 32
+	size, err := c.readSize(wire.CmdPubBatch, wire.BatchHeaderBytes+c.limits.MaxBodySize+recordOverhead, wire.BadBody)
+	if err != nil {
+		return err
+	}
+	body := make([]byte, size) // these bytes go on to the log and to consumers
+	if _, err := io.ReadFull(c.in, body); err != nil {
+		return err
+	}
+	route, batch, err := wire.ParseBatch(body)
+	if err != nil {
+		return wire.Errorf(wire.BadBody, "%v", err)
+	}
+	t, err := c.broker.Topic(context.Background(), c.topic, broker.Refuse)
+	if err == nil && route != routeID(t.Spec()) {
+		err = fmt.Errorf("%w: the route to %s is out of date", catalog.ErrTopicNotFound, c.topic)
+	}
+	if err != nil {
+		return c.refuse(wire.PubFailed, err)
+	}
+	slot := c.replies.add(reply{wantReceipt: true, waiting: true, bytes: size, style: errorStyle{native, wire.PubFailed}})
+	return refuseIn(slot, c.publisher.PublishAsIs(t, number, batch, slot))
+}
+
+func (c *conn) subscribeBatch(args [][]byte) error {
+	ordered, err := wantsOrder(wire.CmdSubBatch, args, 3)
+	if err != nil {
+		return err
+	}
+	req := broker.Request{Topic: string(args[0]), Channel: string(args[1]), Partition: message.AnyPartition, Ordered: ordered}
+	return c.subscribe(req, func(dst []byte, run *message.Run) []byte {
+		return append(wire.AppendRunHeader(dst, run), run.Records...)
+	})
+}
+
+func (c *conn) finishBatch() error {
+	if c.sub == nil {
+		return wire.Errorf(wire.Invalid, "cannot %s before subscribing", wire.CmdFinBatch)
+	}
+	body, err := c.borrowBody(wire.CmdFinBatch, c.limits.MaxRdyCount*wire.SpanBytes)
+	if err != nil {
+		return err
+	}
+	spans, err := wire.ParseSpans(c.fins, body, c.limits.MaxRdyCount)
+	if err != nil {
+		return wire.Errorf(wire.BadBody, "%v", err)
+	}
+	if strays := c.sub.Finish(spans); len(strays) > 0 {
+		c.notInFlight(wire.FinFailed, strays[0])
+	}
+	c.fins = spans[:0]
+	return nil
+}

@@ -1,0 +1,175 @@
+package nsqserver
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"example.com/strand/internal/broker"
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/wire"
+)
+
+// form is one of the stock publish commands.
+type form struct {
+	verb                  string
+	multi, trace, headers bool
+}
+
+// prefixBytes is the most that may precede a message's body in its payload.
+func (f form) prefixBytes() int {
+	switch {
+	case f.trace:
+		return 8
+	case f.headers:
+		return 2 + message.MaxHeadersBytes
+	}
+	return 0
+}
+
+func (f form) decode(payload []byte) (r message.Record, err error) {
+	switch {
+	case f.trace:
+		if len(payload) < 8 {
+			return r, fmt.Errorf("%w: %d bytes leave no room for a trace id", message.ErrMalformed, len(payload))
+		}
+		r.TraceID, payload = message.TraceID(binary.BigEndian.Uint64(payload)), payload[8:]
+	case f.headers:
+		if len(payload) < 2 || int(binary.BigEndian.Uint16(payload)) > len(payload)-2 {
+			return r, fmt.Errorf("%w: its headers run past its %d bytes", message.ErrMalformed, len(payload))
+		}
+		end := 2 + int(binary.BigEndian.Uint16(payload))
+		err, payload = r.SetHeaders(payload[2:end]), payload[end:]
+	}
+	r.Body = payload
+	return r, err
+}
+
+// target reads the "topic [partition]" of a publish into c.topic and its result.
+func (c *conn) target(verb string, args [][]byte) (message.Partition, error) {
+	if len(args) == 0 {
+		return 0, wire.Errorf(wire.Invalid, "%s needs a topic", verb)
+	}
+	if c.topic != string(args[0]) {
+		c.topic = string(args[0])
+	}
+	if c.publisher == nil {
+		client := c.client
+		c.publisher = c.broker.NewPublisher(&client)
+	}
+	return c.partition(args[1:])
+}
+
+// partition reads an optional partition argument.
+func (c *conn) partition(args [][]byte) (message.Partition, error) {
+	if len(args) == 0 {
+		return message.AnyPartition, nil
+	}
+	c.sawPartitioned()
+	n, err := strconv.Atoi(string(args[0]))
+	if err != nil || n < int(message.AnyPartition) || n >= message.MaxPartitions {
+		return 0, wire.Errorf(wire.BadPartition, "partition %.20q is not a number from 0 to %d", args[0], message.MaxPartitions-1)
+	}
+	return message.Partition(n), nil
+}
+
+func (c *conn) publish(f form, args [][]byte) error {
+	if f.trace || f.headers {
+		c.sawPartitioned()
+	}
+	number, err := c.target(f.verb, args)
+	if err != nil {
+		return err
+	}
+	answer := reply{data: wire.OK, wantReceipt: f.trace, waiting: true, style: errorStyle{c.dialect, wire.PubFailed}}
+	var batch message.Batch
+	var invalid error // the whole body is read first, so that the connection can go on
+	add := func(payload []byte) {
+		r, err := f.decode(payload)
+		batch.Add(&r)
+		if invalid = cmp.Or(invalid, err); !f.multi {
+			answer.trace = r.TraceID
+			answer.wantReceipt = f.trace || r.TraceID != 0 || bytes.Contains(r.Headers, []byte(`"`+message.HeaderTraceID+`":"0"`))
+		}
+	}
+
+	maxPayload := c.limits.MaxMsgSize + f.prefixBytes()
+	limit, code := maxPayload, wire.BadMessage
+	if f.multi {
+		limit, code, answer.style.fallback = c.limits.MaxBodySize, wire.BadBody, wire.MpubFailed
+	}
+	size, err := c.readSize(f.verb, limit, code)
+	if err != nil {
+		return err
+	}
+	const recordOverhead = 8
+	batch.Records = make([]byte, 0, size+recordOverhead)
+	if f.multi {
+		err = wire.ReadMultiBody(c.in, limit, maxPayload, add)
+	} else {
+		var payload []byte
+		if payload, err = wire.Borrow(c.in, size); err == nil {
+			add(payload)
+		}
+	}
+	switch {
+	case errors.Is(err, wire.ErrPayloadSize):
+		return wire.Errorf(wire.BadMessage, "%s: %v", f.verb, err)
+	case errors.Is(err, wire.ErrMalformed):
+		return wire.Errorf(wire.BadBody, "%s: %v", f.verb, err)
+	case err != nil:
+		return err
+	case invalid != nil:
+		return c.refuse(answer.style.fallback, invalid)
+	}
+	if size > 4*len(batch.Records) {
+		batch.Records = bytes.Clone(batch.Records) // an overstated size must not pin memory
+	}
+
+	answer.bytes = len(batch.Records)
+	slot := c.replies.add(answer)
+	return refuseIn(slot, c.publisher.PublishEncoded(context.Background(), c.topic, number, batch, slot))
+}
+
+// errRefused ends a connection whose refusal is already queued.
+var errRefused = errors.New("publish refused")
+
+// refuseIn answers a publish that the broker turned down at once, if it did.
+func refuseIn(slot *reply, err error) error {
+	if err == nil {
+		return nil
+	}
+	_, fatal := slot.style.refusal(err)
+	if slot.Confirm(message.Receipt{}, err); fatal {
+		return errRefused
+	}
+	return nil
+}
+
+// createTopic is "INTERNAL_CREATE_TOPIC topic partition [extend]". It makes a
+// topic that reaches that partition.
+func (c *conn) createTopic(args [][]byte) error {
+	if len(args) < 2 {
+		return wire.Errorf(wire.Invalid, "INTERNAL_CREATE_TOPIC needs a topic and a partition")
+	}
+	number, err := c.partition(args[1:])
+	if err != nil {
+		return err
+	}
+	cmd := broker.NewTopic(string(args[0]))
+	cmd.Partitions, cmd.Extended = max(int(number)+1, 1), len(args) < 3 || string(args[2]) != "false"
+	err = c.broker.CreateTopic(context.Background(), cmd)
+	if t := c.broker.Catalog().Topic(cmd.Name); errors.Is(err, catalog.ErrTopicExists) && t != nil && len(t.Partitions) >= cmd.Partitions {
+		err = nil
+	}
+	if err != nil {
+		return c.refuse(wire.CreateTopicFailed, err)
+	}
+	c.replies.add(reply{data: wire.OK})
+	return nil
+}

@@ -1,0 +1,171 @@
+package nsqserver
+
+import (
+	"sync"
+	"time"
+
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/wire"
+)
+
+// Past either bound, a connection is not read until its replies catch up.
+const (
+	maxUnanswered      = 4096
+	maxUnansweredBytes = 8 << 20
+)
+
+// reply is the answer to one command. It is a refusal if that is set, else a
+// receipt if one is wanted, else data.
+type reply struct {
+	data        string
+	refusal     *wire.Error
+	wantReceipt bool
+	receipt     message.Receipt
+	trace       message.TraceID
+	last        bool // the connection ends after it
+
+	// Of a publish:
+	waiting bool
+	bytes   int
+	style   errorStyle
+
+	queue *replies
+	next  *reply
+}
+
+// Confirm completes the reply to a publish.
+func (r *reply) Confirm(receipt message.Receipt, err error) {
+	if r.receipt = receipt; err != nil {
+		r.refusal, r.last = r.style.refusal(err)
+	}
+	q := r.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if r.waiting = false; r == q.head {
+		q.sendable.Signal()
+	}
+}
+
+func (r *reply) appendTo(dst []byte) []byte {
+	switch {
+	case r.refusal != nil:
+		return wire.AppendFrame(dst, wire.FrameError, []byte(r.refusal.Error()))
+	case r.wantReceipt:
+		return wire.AppendReceipt(wire.AppendFrameHeader(dst, wire.FrameResponse, wire.ReceiptBytes), r.receipt, r.trace)
+	}
+	return append(wire.AppendFrameHeader(dst, wire.FrameResponse, len(r.data)), r.data...)
+}
+
+// replies holds a connection's answers in the order of its commands, which is
+// all that clients match them by.
+type replies struct {
+	mu           sync.Mutex
+	sendable     sync.Cond
+	sent         sync.Cond
+	head, tail   *reply
+	free         *reply
+	count, bytes int  // include the replies being written
+	closed       bool // no more are coming
+	dead         bool // no more will be written
+
+	heartbeat *time.Timer
+	interval  time.Duration
+	beat      bool
+}
+
+func (q *replies) init() { q.sendable.L, q.sent.L = &q.mu, &q.mu }
+
+// add queues r, waiting for room, and returns it for a publish to confirm.
+func (q *replies) add(r reply) *reply {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for !q.dead && (q.count >= maxUnanswered || q.bytes >= maxUnansweredBytes) {
+		q.sent.Wait()
+	}
+	slot := q.free
+	if slot == nil {
+		slot = new(reply)
+	} else {
+		q.free = slot.next
+	}
+	*slot, slot.queue = r, q
+	if q.head == nil {
+		q.head = slot
+		if !r.waiting {
+			q.sendable.Signal()
+		}
+	} else {
+		q.tail.next = slot
+	}
+	q.tail, q.count, q.bytes = slot, q.count+1, q.bytes+r.bytes
+	return slot
+}
+
+// drain waits until every reply so far is written.
+func (q *replies) drain() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for !q.dead && q.count > 0 {
+		q.sent.Wait()
+	}
+}
+
+// close has the writer end once it has written what is queued.
+func (q *replies) close() {
+	q.beatEvery(0)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.sendable.Signal()
+}
+
+// beatEvery restarts the heartbeat, or with zero stops it.
+func (q *replies) beatEvery(interval time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.heartbeat != nil {
+		q.heartbeat.Stop()
+	}
+	if q.interval, q.beat = interval, false; interval == 0 {
+		return
+	}
+	q.heartbeat = time.AfterFunc(interval, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if q.interval == interval {
+			q.beat = true
+			q.heartbeat.Reset(interval)
+			q.sendable.Signal()
+		}
+	})
+}
+
+// writeReplies writes all that is ready at once, and never waits for more.
+func (c *conn) writeReplies() {
+	q := &c.replies
+	var frames []byte
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for !q.dead && (!q.closed || q.head != nil) {
+		frames = frames[:0]
+		if q.beat {
+			frames, q.beat = wire.AppendFrame(frames, wire.FrameResponse, []byte(wire.Heartbeat)), false
+		}
+		count, bytes, last := 0, 0, false
+		for r := q.head; r != nil && !r.waiting && !last; r = q.head {
+			frames, last = r.appendTo(frames), r.last
+			count, bytes = count+1, bytes+r.bytes
+			q.head, r.next, q.free = r.next, q.free, r
+		}
+		if len(frames) == 0 {
+			q.sendable.Wait()
+			continue
+		}
+		q.mu.Unlock()
+		ok := c.write(frames)
+		q.mu.Lock()
+		q.count, q.bytes, q.dead = q.count-count, q.bytes-bytes, last || !ok
+		q.sent.Broadcast()
+	}
+	c.socket.windDown()
+}

@@ -1,0 +1,85 @@
+package nsqserver
+
+import (
+	"context"
+	"strconv"
+
+	"example.com/strand/internal/broker"
+	"example.com/strand/internal/wire"
+)
+
+const (
+	verbSub         = "SUB"
+	verbSubOrdered  = "SUB_ORDERED"
+	verbSubAdvanced = "SUB_ADVANCED"
+)
+
+func (c *conn) subscribeStock(verb string, args [][]byte) error {
+	if len(args) < 2 {
+		return wire.Errorf(wire.Invalid, "%s needs a topic and a channel", verb)
+	}
+	if len(args) > 3 {
+		return wire.Errorf(wire.Invalid, "%s from a chosen offset is not supported", verb)
+	}
+	if verb != verbSub {
+		c.sawPartitioned()
+	}
+	number, err := c.partition(args[2:])
+	if err != nil {
+		return err
+	}
+	ordered := verb == verbSubOrdered
+	if ordered && c.client.SampleRate != 0 {
+		return wire.Errorf(wire.Invalid, "%s cannot sample", verb)
+	}
+	format := messageFormat{hexIDs: c.dialect == classic, headers: c.session.headers, position: verb != verbSub}
+	req := broker.Request{Topic: string(args[0]), Channel: string(args[1]), Partition: number, Ordered: ordered, Sequential: ordered}
+	return c.subscribe(req, format.appendRun)
+}
+
+func (c *conn) subscribe(req broker.Request, encode encoder) error {
+	if c.sub != nil {
+		return wire.Errorf(wire.Invalid, "the connection has already subscribed")
+	}
+	if c.session.heartbeat == 0 {
+		return wire.Errorf(wire.Invalid, "cannot subscribe with heartbeats off")
+	}
+	client := c.client
+	req.Timeout, req.Client = c.session.msgTimeout, &client
+	style := errorStyle{c.dialect, wire.SubFailed}
+	sub, err := c.broker.Subscribe(context.Background(), req)
+	if err != nil {
+		refusal, _ := style.refusal(err)
+		return refusal
+	}
+	c.sub, c.hexIDs = sub, c.dialect == classic
+	c.replies.add(reply{data: wire.OK})
+	c.replies.drain() // no message may overtake the OK
+	c.workers.Go(func() { c.deliver(sub, encode, client.SampleRate, style) })
+	return nil
+}
+
+func (c *conn) ready(args [][]byte) error {
+	if c.sub == nil {
+		return wire.Errorf(wire.Invalid, "cannot RDY before subscribing")
+	}
+	n := 1
+	if len(args) > 0 {
+		var err error
+		if n, err = strconv.Atoi(string(args[0])); err != nil || n < 0 || n > c.limits.MaxRdyCount {
+			return wire.Errorf(wire.Invalid, "RDY %.20q is not a number from 0 to %d", args[0], c.limits.MaxRdyCount)
+		}
+	}
+	c.sub.SetReady(n)
+	return nil
+}
+
+// startClose is CLS. The delivering goroutine answers, after its last message.
+func (c *conn) startClose() error {
+	if c.sub == nil || c.closing {
+		return wire.Errorf(wire.Invalid, "cannot CLS in the current state")
+	}
+	c.closing = true
+	c.sub.Stop()
+	return nil
+}

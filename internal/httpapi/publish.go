@@ -1,0 +1,188 @@
+package httpapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"example.com/strand/internal/broker"
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/wire"
+)
+
+// target is where a publish goes.
+type target struct {
+	topic     string
+	partition message.Partition
+	key       []byte
+}
+
+// target reads what all publishes have. A header may have named the key already.
+func (a *nodeAPI) target(r *request, headerKey []byte) target {
+	to := target{r.name("topic"), r.partition(message.MaxPartitions), headerKey}
+	if r.has("defer") && r.query.Get("defer") != "0" {
+		r.refuse("defer", "0 (delayed publishing is not supported)")
+	}
+	if r.has("key") {
+		to.key = []byte(r.query.Get("key"))
+		if len(to.key) == 0 || len(to.key) > message.MaxKeyBytes {
+			r.refuse("key", fmt.Sprintf("1 to %d bytes", message.MaxKeyBytes))
+		} else if len(headerKey) > 0 && !bytes.Equal(to.key, headerKey) {
+			r.refuse("key", "the same as the header "+message.HeaderKey)
+		}
+	}
+	if len(to.key) == 0 || to.partition == message.AnyPartition {
+		return to
+	}
+	// The broker would follow the key and pass over the partition in silence.
+	if t := a.broker.Catalog().Topic(to.topic); t != nil {
+		if home := message.PartitionOf(to.key, len(t.Partitions)); home != to.partition {
+			r.refuse("partition", fmt.Sprintf("left out or the key's own (%d)", home))
+		}
+	}
+	return to
+}
+
+func (a *nodeAPI) store(r *request, to target, records []message.Record) (message.Receipt, error) {
+	done := broker.NewWaiter()
+	err := a.publisher.Publish(r.Context(), to.topic, to.partition, records, done)
+	if errors.Is(err, catalog.ErrTopicNotFound) && to.partition != message.AnyPartition {
+		err = &failure{http.StatusNotFound, string(wire.TopicNotExist), err.Error()}
+	}
+	if err != nil {
+		return message.Receipt{}, err
+	}
+	return done.Wait(r.Context())
+}
+
+// storeOne publishes record with the request's body.
+func (a *nodeAPI) storeOne(r *request, record message.Record) (receipt message.Receipt, err error) {
+	to := a.target(r, record.Key)
+	if r.err != nil {
+		return receipt, r.err
+	}
+	record.Key = to.key
+	if record.Body, err = r.body(bodyLimit{a.broker.Config().MaxMsgSize, "MSG_TOO_BIG", "--max-msg-size"}); err != nil {
+		return receipt, err
+	}
+	return a.store(r, to, []message.Record{record})
+}
+
+func (a *nodeAPI) pub(r *request) (reply, error) {
+	_, err := a.storeOne(r, message.Record{})
+	return replyOK, err
+}
+
+func (a *nodeAPI) pubTrace(r *request) (reply, error) {
+	id, err := strconv.ParseUint(r.required("trace_id"), 10, 64)
+	if err != nil {
+		r.fail(fmt.Errorf("%w: trace_id must be a decimal number of up to 64 bits", message.ErrTraceID))
+	}
+	return a.storeTraced(r, message.Record{TraceID: message.TraceID(id)})
+}
+
+func (a *nodeAPI) storeTraced(r *request, record message.Record) (reply, error) {
+	receipt, err := a.storeOne(r, record)
+	if err != nil {
+		return nil, err
+	}
+	return objectOf(struct {
+		Status   string           `json:"status"`
+		ID       message.ID       `json:"id"`
+		TraceID  message.TraceID  `json:"trace_id,string"`
+		Position message.Position `json:"queue_offset"`
+		Size     uint32           `json:"rawsize"`
+	}{"OK", receipt.ID, record.TraceID, receipt.Position, receipt.Size})
+}
+
+func (a *nodeAPI) pubExt(r *request) (reply, error) {
+	var record message.Record
+	headers, err := mergeHeaders([]byte(r.query.Get("ext")), r.Header)
+	if err == nil {
+		err = record.SetHeaders(headers)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if record.TraceID != 0 {
+		return a.storeTraced(r, record)
+	}
+	_, err = a.storeOne(r, record)
+	return replyOK, err
+}
+
+// mergeHeaders sets each X-Nsqext-<name> header in the JSON object ext.
+func mergeHeaders(ext []byte, header http.Header) ([]byte, error) {
+	var fields map[string]json.RawMessage
+	for name, values := range header {
+		name, ok := strings.CutPrefix(strings.ToLower(name), "x-nsqext-")
+		if !ok {
+			continue
+		}
+		if fields == nil {
+			fields = map[string]json.RawMessage{}
+			if len(ext) > 0 && (json.Unmarshal(ext, &fields) != nil || fields == nil) {
+				return nil, fmt.Errorf("%w: ext is not a JSON object", message.ErrHeaders)
+			}
+		}
+		value := strings.Join(values, ", ")
+		if !utf8.ValidString(value) {
+			return nil, fmt.Errorf("%w: X-Nsqext-%s is not UTF-8", message.ErrHeaders, name)
+		}
+		fields[name], _ = json.Marshal(value) // a string always encodes
+	}
+	if fields == nil {
+		return ext, nil
+	}
+	return json.Marshal(fields)
+}
+
+func (a *nodeAPI) mpub(r *request) (reply, error) {
+	to, binary := a.target(r, nil), r.boolean("binary", false)
+	if r.err != nil {
+		return nil, r.err
+	}
+	limit := bodyLimit{a.broker.Config().MaxBodySize, "BODY_TOO_BIG", "--max-body-size"}
+	body, err := r.body(limit)
+	if err != nil {
+		return nil, err
+	}
+	bodies, err := splitBatch(body, binary)
+	if err != nil {
+		return nil, err
+	}
+	if len(body)+len(bodies)*len(to.key) > limit.bytes {
+		return nil, limit.exceeded("the body, with a copy of the key for each message,")
+	}
+	records := make([]message.Record, len(bodies))
+	for i, body := range bodies {
+		records[i] = message.Record{Key: to.key, Body: body}
+	}
+	_, err = a.store(r, to, records)
+	return replyOK, err
+}
+
+// splitBatch returns at least one message. A line keeps its \r, as in nsqd.
+func splitBatch(body []byte, binary bool) (bodies [][]byte, err error) {
+	if binary {
+		if bodies, err = wire.ParseMultiBody(nil, body); err != nil {
+			return nil, &failure{http.StatusBadRequest, "BAD_BODY", err.Error()}
+		}
+	} else {
+		for line := range bytes.SplitSeq(body, []byte("\n")) {
+			if len(line) > 0 {
+				bodies = append(bodies, line)
+			}
+		}
+	}
+	if len(bodies) == 0 {
+		return nil, broker.ErrEmpty
+	}
+	return bodies, nil
+}

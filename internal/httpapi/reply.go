@@ -1,0 +1,118 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"example.com/strand/internal/broker"
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/vfs"
+	"example.com/strand/internal/wire"
+)
+
+// reply is an answer that is ready to send. A failed write means that the
+// client has gone, so there is nobody to tell.
+type reply interface {
+	write(http.ResponseWriter, *http.Request)
+}
+
+type text string
+
+const replyOK text = "OK"
+
+func (t text) write(w http.ResponseWriter, _ *http.Request) {
+	writeHeader(w, http.StatusOK, "text/plain; charset=utf-8")
+	_, _ = io.WriteString(w, string(t))
+}
+
+func writeHeader(w http.ResponseWriter, status int, contentType string) {
+	h := w.Header()
+	h.Set("Content-Type", contentType)
+	h.Set("X-Content-Type-Options", "nosniff")
+	// Without this, the Go clients look for a wrapper and silently find nothing.
+	h.Set("X-NSQ-Content-Type", "nsq; version=1.0")
+	w.WriteHeader(status)
+}
+
+// object is an encoded JSON object with at least one key.
+type object []byte
+
+func objectOf[T any](value T) (reply, error) {
+	data, err := json.Marshal(value)
+	return object(data), err
+}
+
+func (o object) write(w http.ResponseWriter, r *http.Request) { o.send(w, r, http.StatusOK, "OK", o) }
+
+// send adds the wrapper's keys for a client that did not ask for version 1.0:
+// one dialect then expects plain keys and the other a wrapper, so it gets both.
+func (o object) send(w http.ResponseWriter, r *http.Request, status int, code string, data []byte) {
+	writeHeader(w, status, "application/json; charset=utf-8")
+	if slices.ContainsFunc(r.Header.Values("Accept"), asksForV1) {
+		_, _ = w.Write(o)
+		return
+	}
+	_, _ = fmt.Fprintf(w, `%s,"status_code":%d,"status_txt":%q,"data":%s}`, o[:len(o)-1], status, code, data)
+}
+
+func asksForV1(accept string) bool {
+	return strings.Contains(strings.ReplaceAll(accept, " ", ""), "application/vnd.nsq;version=1.0")
+}
+
+// failure is an error as the client sees it.
+type failure struct {
+	status       int
+	code, detail string
+}
+
+func (f *failure) Error() string { return f.code + ": " + f.detail }
+
+func (f *failure) write(w http.ResponseWriter, r *http.Request) {
+	data, _ := json.Marshal(struct { // strings always encode
+		Message string `json:"message"`
+		Detail  string `json:"detail"`
+	}{f.code, f.detail})
+	object(data).send(w, r, f.status, f.code, []byte("null"))
+}
+
+var translations = []struct {
+	err    error
+	status int
+	code   string
+}{
+	{broker.ErrUnavailable, http.StatusServiceUnavailable, string(wire.NotWritable)},
+	{broker.ErrBadPartition, http.StatusBadRequest, "INVALID_ARG_PARTITION"},
+	{broker.ErrEmpty, http.StatusBadRequest, "MSG_EMPTY"},
+	{broker.ErrTooBig, http.StatusRequestEntityTooLarge, "MSG_TOO_BIG"},
+	{broker.ErrNotExtended, http.StatusBadRequest, string(wire.ExtNotSupported)},
+	{message.ErrHeaders, http.StatusBadRequest, string(wire.InvalidJSONHeader)},
+	{message.ErrTraceID, http.StatusBadRequest, string(wire.InvalidTraceID)},
+	{catalog.ErrTopicNotFound, http.StatusNotFound, "TOPIC_NOT_FOUND"},
+	{catalog.ErrChannelNotFound, http.StatusNotFound, "CHANNEL_NOT_FOUND"},
+	{catalog.ErrTopicExists, http.StatusConflict, "TOPIC_EXISTS"},
+	{catalog.ErrInvalid, http.StatusBadRequest, "INVALID_REQUEST"},
+}
+
+func failureOf(err error) *failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
+	// A full disk comes first, since it can be the cause of another error.
+	if errors.Is(err, broker.ErrDiskFull) || vfs.IsNoSpace(err) {
+		return &failure{http.StatusInsufficientStorage, string(wire.DiskFull), err.Error()}
+	}
+	for _, t := range translations {
+		if errors.Is(err, t.err) {
+			return &failure{t.status, t.code, err.Error()}
+		}
+	}
+	return &failure{http.StatusInternalServerError, "INTERNAL_ERROR", err.Error()}
+}
+
+func topicNotFound(name string) error { return fmt.Errorf("%w: %q", catalog.ErrTopicNotFound, name) }

@@ -1,0 +1,127 @@
+package httpapi
+
+import (
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
+)
+
+// The rows of /stats have the fields of both dialects, then Strand's own.
+
+type statsReply struct {
+	Version   string      `json:"version"`
+	Health    string      `json:"health"`
+	StartTime int64       `json:"start_time"`
+	Topics    []topicRow  `json:"topics"`
+	Memory    *memoryRow  `json:"memory,omitzero"`
+	Producers []clientRow `json:"producers"`
+}
+
+type topicRow struct {
+	Name         string       `json:"topic_name"`
+	Channels     []channelRow `json:"channels"`
+	Depth        uint64       `json:"depth"`
+	BackendDepth uint64       `json:"backend_depth"`
+	Messages     uint64       `json:"message_count"`
+	Bytes        uint64       `json:"message_bytes"`
+	Paused       bool         `json:"paused"`
+	Latency      latency      `json:"e2e_processing_latency"`
+	FullName     string       `json:"topic_full_name"`
+	Partition    string       `json:"topic_partition"` // empty in a sum
+	Leader       bool         `json:"is_leader"`
+	Extended     bool         `json:"is_ext"`
+	Ordered      bool         `json:"is_multi_ordered"`
+
+	Partitions int   `json:"partition_num"`
+	Fsync      bool  `json:"fsync"`
+	DiskBytes  int64 `json:"disk_bytes"`
+}
+
+type channelRow struct {
+	Name         string      `json:"channel_name"`
+	Depth        uint64      `json:"depth"`
+	BackendDepth uint64      `json:"backend_depth"`
+	InFlight     int         `json:"in_flight_count"`
+	Deferred     int         `json:"deferred_count"`
+	Messages     uint64      `json:"message_count"`
+	Requeues     uint64      `json:"requeue_count"`
+	Timeouts     uint64      `json:"timeout_count"`
+	Clients      []clientRow `json:"clients"`
+	ClientCount  int         `json:"client_count"`
+	ClientNum    int         `json:"client_num"`
+	Paused       bool        `json:"paused"`
+	Backlog      uint64      `json:"backlogs"`
+	Latency      latency     `json:"e2e_processing_latency"`
+	// Always zero, for the tools that expect them.
+	DepthBytes int  `json:"depth_size"`
+	DepthTime  int  `json:"depth_ts"`
+	Skipped    bool `json:"skipped"`
+	Delayed    int  `json:"delayed_queue_count"`
+
+	Order       catalog.Order `json:"order"`
+	Waiting     int           `json:"waiting_count"`
+	OverBudget  bool          `json:"over_budget"`
+	BlockingKey string        `json:"blocking_key"`
+	Halted      bool          `json:"halted"`
+	Damage      []damageRow   `json:"damage"`
+}
+
+type damageRow struct {
+	Partition message.Partition `json:"partition"`
+	File      string            `json:"file"`
+	Start     message.Offset    `json:"start_offset"`
+	End       message.Offset    `json:"end_offset"` // the first that is not damaged
+}
+
+// clientState has nsqd's numbers. A producer's is zero.
+type clientState int
+
+const (
+	stateSubscribed clientState = 3
+	stateClosing    clientState = 4
+)
+
+type clientRow struct {
+	ID            string      `json:"client_id"`
+	Name          string      `json:"name"`
+	Hostname      string      `json:"hostname"`
+	Version       string      `json:"version"`
+	RemoteAddress string      `json:"remote_address"`
+	UserAgent     string      `json:"user_agent"`
+	State         clientState `json:"state"`
+	Ready         int         `json:"ready_count"`
+	InFlight      int         `json:"in_flight_count"`
+	Messages      uint64      `json:"message_count"`
+	Finishes      uint64      `json:"finish_count"`
+	Requeues      uint64      `json:"requeue_count"`
+	Timeouts      uint64      `json:"timeout_count"`
+	Connected     int64       `json:"connect_ts"`
+	SampleRate    int         `json:"sample_rate"`
+	Deflate       bool        `json:"deflate"`
+	Snappy        bool        `json:"snappy"`
+	TLS           bool        `json:"tls"`
+	DesiredTag    string      `json:"desired_tag"`
+	Published     []pubCount  `json:"pub_counts"`
+}
+
+type pubCount struct {
+	Topic string `json:"topic"`
+	Count uint64 `json:"count"`
+}
+
+// latency is not measured, and so has no samples.
+type latency struct {
+	Count       int         `json:"count"`
+	Percentiles [0]struct{} `json:"percentiles"`
+}
+
+type memoryRow struct {
+	HeapObjects       uint64 `json:"heap_objects"`
+	HeapIdleBytes     uint64 `json:"heap_idle_bytes"`
+	HeapInUseBytes    uint64 `json:"heap_in_use_bytes"`
+	HeapReleasedBytes uint64 `json:"heap_released_bytes"`
+	GCPauseMicros100  uint64 `json:"gc_pause_usec_100"`
+	GCPauseMicros99   uint64 `json:"gc_pause_usec_99"`
+	GCPauseMicros95   uint64 `json:"gc_pause_usec_95"`
+	NextGCBytes       uint64 `json:"next_gc_bytes"`
+	GCRuns            uint32 `json:"gc_total_runs"`
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// value is a flag whose refusal gives an example, where the standard ones say "parse error".
+type value[T any] struct {
+	to     *T
+	parse  func(string) (T, error)
+	format func(T) string
+}
+
+func (v value[T]) Set(text string) (err error) {
+	*v.to, err = v.parse(text)
+	return err
+}
+
+func (v value[T]) String() string {
+	if v.to == nil { // the flag package tries a zero value
+		return ""
+	}
+	return v.format(*v.to)
+}
+
+func parseCount(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil {
+		return 0, errors.New("want a whole number, such as 5")
+	}
+	return n, nil
+}
+
+func parsePeriod(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		return 0, errors.New("want a duration with a unit, such as 500ms, 90s or 72h")
+	}
+	return d, nil
+}
+
+func parseLevel(text string) (level slog.Level, err error) {
+	if strings.EqualFold(text, "fatal") { // NSQ's highest level
+		return slog.LevelError, nil
+	}
+	if level.UnmarshalText([]byte(text)) != nil {
+		return 0, errors.New("want debug, info, warn or error")
+	}
+	return level, nil
+}
+
+func formatLevel(level slog.Level) string { return strings.ToLower(level.String()) }
+
+var units = []struct {
+	suffix string
+	bytes  int64
+}{{"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10}}
+
+func size[T int | int64](to *T) value[T] { return value[T]{to, parseSize[T], formatSize[T]} }
+
+func parseSize[T int | int64](text string) (T, error) {
+	scale := int64(1)
+	for _, u := range units {
+		if number, ok := strings.CutSuffix(text, u.suffix); ok {
+			text, scale = number, u.bytes
+			break
+		}
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n < 0 || n > math.MaxInt64/scale || int64(T(n*scale)) != n*scale {
+		return 0, errors.New("want a number of bytes, such as 1048576, 512KiB, 64MiB or 1GiB")
+	}
+	return T(n * scale), nil
+}
+
+func formatSize[T int | int64](bytes T) string {
+	for _, u := range units {
+		if n := int64(bytes); n > 0 && n%u.bytes == 0 {
+			return fmt.Sprint(n/u.bytes, u.suffix)
+		}
+	}
+	return fmt.Sprint(bytes)
+}

@@ -20,7 +20,7 @@ type FilePos uint32
 type Header struct {
 	Index    Index
 	Epoch    Epoch
-	Commit   Index            // the commit index when the entry was made
+	Commit   Index            // the commit index when the entry was made; never above Index
 	Offset   message.Offset   // of its first message; for a state change, of the next
 	Position message.Position // likewise
 	Time     int64            // Unix nanoseconds; may go backwards

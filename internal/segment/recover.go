@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/vfs"
@@ -36,15 +37,15 @@ func (l *Log) recover(r Replayer) error {
 // findSnapshot returns the newest good snapshot and its segment, or else none and
 // the oldest segment. It learns the marker from the newest good head.
 func (l *Log) findSnapshot() (segment int, snapshot []byte, err error) {
-	for i := len(l.segments) - 1; i >= 0; i-- {
-		src, err := l.openSource(l.segments[i].id)
+	for i, s := range slices.Backward(l.segments) {
+		src, err := l.openSource(s.id)
 		if err != nil {
 			return 0, nil, err
 		}
 		if src.head != nil && l.marker == (marker{}) {
 			l.marker = src.head.marker
 		}
-		snapshot, ok, err := l.readSnapshot(src, l.segments[i].bytes)
+		snapshot, ok, err := l.readSnapshot(src, s.bytes)
 		src.release()
 		if ok || err != nil {
 			l.restoreAt = src.id.index

@@ -75,7 +75,7 @@ func (l *Log) store(entries []Entry, size, pad int64) error {
 
 // noSpace marks err as ErrNoSpace if that is what it means.
 func noSpace(err error) error {
-	if vfs.IsNoSpace(err) {
+	if vfs.IsNoSpace(err) && !errors.Is(err, ErrNoSpace) {
 		return fmt.Errorf("%w: %w", ErrNoSpace, err)
 	}
 	return err

@@ -125,7 +125,7 @@ func (p *Partition) commit(index segment.Index) error {
 	n := 0
 	for ; n < len(p.uncommitted) && p.uncommitted[n].Index <= index; n++ {
 		e := &p.uncommitted[n]
-		p.end = p.end.After(e)
+		p.end = segment.Tip{Offset: e.Offset, Position: e.Position}.After(e)
 		if e.Count == 0 {
 			if err := p.applyChanges(e); err != nil {
 				return err

@@ -51,6 +51,7 @@ type conn struct {
 	sub       *broker.Subscription
 	hexIDs    bool           // fixed at SUB
 	closing   bool           // CLS was read
+	delivered chan struct{}  // closed once the last message is written
 	fins      []message.Span // read, but not yet passed on
 }
 
@@ -106,13 +107,15 @@ func (c *conn) readCommands() error {
 		if _, err := c.in.Peek(1); err != nil {
 			return err
 		}
-		if err := c.command(); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		if err := c.command(); endOfInput(err) {
 			return wire.Errorf(wire.Invalid, "the connection ended in the middle of a command")
 		} else if err != nil {
 			return err
 		}
 	}
 }
+
+func endOfInput(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
 
 // readWords reads a command line. The words are valid until the next read.
 func (c *conn) readWords() ([][]byte, error) {

@@ -23,10 +23,7 @@ func (c *conn) deliver(sub *broker.Subscription, encode encoder, sampleRate int,
 	var runs []message.Run
 	for {
 		var err error
-		if runs, err = sub.Next(runs[:0]); errors.Is(err, broker.ErrStopped) {
-			c.replies.add(reply{data: wire.CloseWait})
-			return
-		} else if errors.Is(err, broker.ErrClosed) {
+		if runs, err = sub.Next(runs[:0]); errors.Is(err, broker.ErrStopped) || errors.Is(err, broker.ErrClosed) {
 			return
 		} else if err != nil {
 			refusal, _ := style.refusal(err)

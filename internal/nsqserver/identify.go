@@ -4,6 +4,9 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/json"
+	"errors"
+	"io"
+	"net"
 	"time"
 
 	"example.com/strand/internal/wire"
@@ -63,12 +66,23 @@ func (c *conn) identify() error {
 	if err != nil {
 		return wire.Errorf(wire.IdentifyFailed, "%v", err)
 	}
-	c.in, c.client.Snappy, c.client.Deflate = bufio.NewReaderSize(in, readBufferBytes), features.Snappy, features.Deflate
+	c.in, c.client.Snappy, c.client.Deflate = bufio.NewReaderSize(decompressed{in}, readBufferBytes), features.Snappy, features.Deflate
 	c.writeMu.Lock()
 	c.out = out
 	c.writeMu.Unlock()
 	c.replies.add(reply{data: wire.OK})
 	return nil
+}
+
+// decompressed tells the client why its stream cannot be read, unless the socket is the cause.
+type decompressed struct{ io.Reader }
+
+func (d decompressed) Read(p []byte) (int, error) {
+	n, err := d.Reader.Read(p)
+	if _, network := errors.AsType[net.Error](err); err != nil && !network && !endOfInput(err) {
+		err = wire.Errorf(wire.Invalid, "cannot decompress the input: %v", err)
+	}
+	return n, err
 }
 
 func (c *conn) sawPartitioned() { c.dialect = max(c.dialect, partitioned) }

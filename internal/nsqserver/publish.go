@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -48,6 +49,15 @@ func (f form) decode(payload []byte) (r message.Record, err error) {
 	}
 	r.Body = payload
 	return r, err
+}
+
+// namesTrace reports whether headers have a trace id, even one of zero.
+func namesTrace(headers []byte) bool {
+	if !bytes.Contains(headers, []byte(message.HeaderTraceID)) {
+		return false // spares nearly every publish a second parse
+	}
+	var fields map[string]json.RawMessage
+	return json.Unmarshal(headers, &fields) == nil && fields[message.HeaderTraceID] != nil
 }
 
 // target reads the "topic [partition]" of a publish into c.topic and its result.
@@ -94,7 +104,7 @@ func (c *conn) publish(f form, args [][]byte) error {
 		batch.Add(&r)
 		if invalid = cmp.Or(invalid, err); !f.multi {
 			answer.trace = r.TraceID
-			answer.wantReceipt = f.trace || r.TraceID != 0 || bytes.Contains(r.Headers, []byte(`"`+message.HeaderTraceID+`":"0"`))
+			answer.wantReceipt = f.trace || r.TraceID != 0 || namesTrace(r.Headers)
 		}
 	}
 
@@ -104,6 +114,9 @@ func (c *conn) publish(f form, args [][]byte) error {
 		limit, code, answer.style.fallback = c.limits.MaxBodySize, wire.BadBody, wire.MpubFailed
 	}
 	size, err := c.readSize(f.verb, limit, code)
+	if refusal, ok := errors.AsType[*wire.Error](err); ok && size < 1 && c.dialect == partitioned {
+		refusal.Code = wire.BadBody // that dialect's code for an empty publish
+	}
 	if err != nil {
 		return err
 	}

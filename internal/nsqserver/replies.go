@@ -23,11 +23,11 @@ type reply struct {
 	receipt     message.Receipt
 	trace       message.TraceID
 	last        bool // the connection ends after it
+	waiting     bool // it holds back those after it until it is released
 
 	// Of a publish:
-	waiting bool
-	bytes   int
-	style   errorStyle
+	bytes int
+	style errorStyle
 
 	queue *replies
 	next  *reply
@@ -38,6 +38,11 @@ func (r *reply) Confirm(receipt message.Receipt, err error) {
 	if r.receipt = receipt; err != nil {
 		r.refusal, r.last = r.style.refusal(err)
 	}
+	r.release()
+}
+
+// release lets a waiting reply be written.
+func (r *reply) release() {
 	q := r.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -13,7 +13,7 @@ const (
 	writeTimeout = time.Minute
 	// closeTimeout replaces it once the connection is winding down.
 	closeTimeout = 2 * time.Second
-	// lingerTimeout is how long unread input is discarded before closing.
+	// lingerTimeout is the pause in unread input after which it is safe to close.
 	lingerTimeout = 250 * time.Millisecond
 )
 
@@ -68,8 +68,12 @@ func (s *socket) windDown() {
 // the client would then lose our last answers.
 func (s *socket) close() {
 	if half, ok := s.Conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		_ = s.SetReadDeadline(time.Now().Add(lingerTimeout))
-		_, _ = io.Copy(io.Discard, s.Conn)
+		const stepBytes = 8 << 10
+		var err error
+		for start := time.Now(); err == nil && time.Since(start) < closeTimeout; {
+			_ = s.SetReadDeadline(time.Now().Add(lingerTimeout))
+			_, err = io.CopyN(io.Discard, s.Conn, stepBytes)
+		}
 	}
 	_ = s.Close()
 }

@@ -52,16 +52,22 @@ func (c *conn) subscribe(req broker.Request, encode encoder) error {
 		refusal, _ := style.refusal(err)
 		return refusal
 	}
-	c.sub, c.hexIDs = sub, c.dialect == classic
+	c.sub, c.hexIDs, c.delivered = sub, c.dialect == classic, make(chan struct{})
 	c.replies.add(reply{data: wire.OK})
 	c.replies.drain() // no message may overtake the OK
-	c.workers.Go(func() { c.deliver(sub, encode, client.SampleRate, style) })
+	c.workers.Go(func() {
+		defer close(c.delivered)
+		c.deliver(sub, encode, client.SampleRate, style)
+	})
 	return nil
 }
 
 func (c *conn) ready(args [][]byte) error {
 	if c.sub == nil {
 		return wire.Errorf(wire.Invalid, "cannot RDY before subscribing")
+	}
+	if c.closing {
+		return nil
 	}
 	n := 1
 	if len(args) > 0 {
@@ -74,12 +80,17 @@ func (c *conn) ready(args [][]byte) error {
 	return nil
 }
 
-// startClose is CLS. The delivering goroutine answers, after its last message.
+// startClose is CLS. Its answer keeps its place among the replies, and follows the last message.
 func (c *conn) startClose() error {
 	if c.sub == nil || c.closing {
 		return wire.Errorf(wire.Invalid, "cannot CLS in the current state")
 	}
 	c.closing = true
 	c.sub.Stop()
+	slot := c.replies.add(reply{data: wire.CloseWait, waiting: true})
+	c.workers.Go(func() {
+		<-c.delivered
+		slot.release()
+	})
 	return nil
 }

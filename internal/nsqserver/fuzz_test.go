@@ -1,0 +1,70 @@
+package nsqserver_test
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/node"
+	"example.com/strand/internal/nsqserver"
+	"example.com/strand/internal/wire"
+)
+
+// Whatever a client sends, it gets whole frames and then a close, and the broker stays healthy.
+func FuzzConnection(f *testing.F) {
+	s := startNode(f, smallLimits, func(c *node.Config) {
+		c.Broker.AutoCreate, c.Broker.Logger = false, slog.New(slog.DiscardHandler)
+		c.TCP.Snappy, c.TCP.Deflate = false, false // so that the replies can be read
+	})
+	s.createTopic("t", 2, func(c *catalog.CreateTopic) { c.Fsync, c.NoAutoChannels = false, true })
+	must(f, s.Broker().CreateChannel(f.Context(), "t", "c"))
+	route := s.dial(f, asNative).route("t plain").ID
+
+	// TCP would run out of ports.
+	l, err := net.Listen("unix", filepath.Join(f.TempDir(), "s"))
+	must(f, err)
+	door := nsqserver.New(s.Broker(), s.config.TCP)
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = door.Serve(l) })
+	f.Cleanup(func() { door.Close(); serving.Wait() })
+
+	id := u64(1) + u64(0)
+	for _, seed := range []string{
+		cmd("PUB t", "x") + cmd("MPUB t", multi("a", "b")) + "NOP\n",
+		cmd("PUB_TRACE t 1", u64(1)+"x") + cmd("MPUB_EXT t 0", multi(ext(`{"##key":"k","##trace_id":"1"}`, "x"))),
+		identify(`{"feature_negotiation":true,"sample_rate":50}`) + "SUB t c\nRDY 5\nFIN 0000000000000001\nCLS\n",
+		identify(`{"extend_support":true}`) + "SUB_ORDERED t c 0\nRDY 2\nTOUCH " + id + "\nREQ " + id + " 1\nFIN " + id + "\n",
+		asNative + "ROUTE t plain\n" + pubBatch("t 0", route, 1, 1, record("x")) + "SUB_BATCH t c plain\nRDY 9\n" + cmd("FIN_BATCH", span(1, 2)),
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, input []byte) {
+		conn, err := net.Dial("unix", l.Addr().String())
+		must(t, err)
+		var sending sync.WaitGroup
+		defer sending.Wait()
+		defer conn.Close()
+		must(t, conn.SetDeadline(time.Now().Add(patience)))
+		sending.Go(func() {
+			_, _ = conn.Write(append([]byte(wire.Magic), input...)) // the server may have refused it already
+			_ = conn.(*net.UnixConn).CloseWrite()
+		})
+		for in := bufio.NewReader(conn); ; {
+			if _, err := in.Peek(1); errors.Is(err, io.EOF) {
+				break
+			}
+			typ, data, err := wire.ReadFrame(in, wire.MaxBodyBytes)
+			if err != nil || typ > wire.FrameRun || typ == wire.FrameError && wire.ParseError(data).Text == "" {
+				t.Fatalf("frame type %d %.200q, error %v", typ, data, err)
+			}
+		}
+		must(t, s.Broker().Health(s.Broker().Stats("t")))
+	})
+}

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"flag"
+	"log/slog"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"example.com/strand/internal/broker"
+	"example.com/strand/internal/node"
+	"example.com/strand/internal/nsqserver"
+)
+
+func TestEveryFlagSetsItsField(t *testing.T) {
+	o := newOptions()
+	must(t, o.parse(strings.Fields(`--data-path d --tcp-address t --http-address h --broadcast-address b --all-in-one
+		--lookup-http-address l --max-msg-size 1 --max-body-size 2KiB --max-rdy-count 3 --msg-timeout 4s --max-msg-timeout 5s
+		--max-req-timeout 6s --max-heartbeat-interval 7s --snappy=false -deflate=false --max-deflate-level 8
+		--max-bytes-per-file 9MiB --retention 10h --min-free-disk 11GiB --cache-bytes 12 --max-held-messages 13
+		--auto-create-topics=false --log-level WARN`)))
+	o.Broker.Wall, o.Broker.Logger = nil, nil
+	want := node.Config{
+		DataPath: "d", TCPAddress: "t", HTTPAddress: "h", BroadcastAddress: "b", AllInOne: true, LookupHTTPAddress: "l", MinFreeDisk: 11 << 30,
+		Broker: broker.Config{
+			MaxMsgSize: 1, MaxBodySize: 2 << 10, MaxRdyCount: 3, MsgTimeout: 4 * time.Second, MaxMsgTimeout: 5 * time.Second,
+			MaxReqTimeout: 6 * time.Second, SegmentBytes: 9 << 20, Retention: 10 * time.Hour, CacheBytes: 12, MaxHeldMessages: 13,
+		},
+		TCP: nsqserver.Config{Version: node.Version, MaxHeartbeatInterval: 7 * time.Second, MaxDeflateLevel: 8},
+	}
+	if diff := cmp.Diff(want, o.Config); diff != "" || o.logLevel != slog.LevelWarn {
+		t.Errorf("level %v, and (-want +got):\n%s", o.logLevel, diff)
+	}
+}
+
+func TestDocsGiveEveryFlagAndDefault(t *testing.T) {
+	page, err := os.ReadFile("../docs/configuration.md")
+	must(t, err)
+	newOptions().flags.VisitAll(func(f *flag.Flag) {
+		_, row, found := strings.Cut(string(page), "\n| `--"+f.Name+"` |")
+		cell, _, _ := strings.Cut(row, "|")
+		if !found || f.Value.Set(strings.Trim(cell, " `")) != nil || f.Value.String() != f.DefValue {
+			t.Errorf("the docs give --%s the default %q, and it is %q", f.Name, cell, f.DefValue)
+		}
+	})
+}
+
+func FuzzSize(f *testing.F) {
+	for _, seed := range []string{"0", "1024", "3GiB", "-1", "KiB", "1KiBMiB", "9007199254740992KiB"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		n, err := parseSize[int64](text)
+		if again, errAgain := parseSize[int64](formatSize(n)); n < 0 || again != n || errAgain != nil {
+			t.Errorf("%q is %d (%v), which reads back as %d (%v)", text, n, err, again, errAgain)
+		}
+	})
+}

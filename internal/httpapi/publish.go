@@ -174,6 +174,14 @@ func splitBatch(body []byte, binary bool) (bodies [][]byte, err error) {
 		if bodies, err = wire.ParseMultiBody(nil, body); err != nil {
 			return nil, &failure{http.StatusBadRequest, "BAD_BODY", err.Error()}
 		}
+		const sizeBytes = 4
+		left := len(body) - sizeBytes
+		for _, b := range bodies {
+			left -= sizeBytes + len(b)
+		}
+		if left > 0 { // an OK would pass for messages that were never stored
+			return nil, &failure{http.StatusBadRequest, "BAD_BODY", fmt.Sprintf("%d bytes follow the %d messages counted", left, len(bodies))}
+		}
 	} else {
 		for line := range bytes.SplitSeq(body, []byte("\n")) {
 			if len(line) > 0 {

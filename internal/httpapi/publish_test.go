@@ -80,6 +80,7 @@ func TestRefusedPublishesStoreNothing(t *testing.T) {
 		{"/mpub?topic=t&key=long", strings.Repeat("a\n", 10), 413, "BODY_TOO_BIG", "key"},
 		{"/mpub?topic=t&binary=true", "\x00\x00\x00\x02\x00\x00\x00\x01a", 400, "BAD_BODY", ""},
 		{"/mpub?topic=t&binary=true", "\xff\xff\xff\xff", 400, "BAD_BODY", ""},
+		{"/mpub?topic=t&binary=true", "\x00\x00\x00\x01\x00\x00\x00\x01a\x00\x00\x00\x01b", 400, "BAD_BODY", ""},
 		{"/mpub?topic=t&binary=yes", "a", 400, "INVALID_ARG_BINARY", "true or false"},
 		{"/pub?topic=t&defer=100", "a", 400, "INVALID_ARG_DEFER", "not supported"},
 		{"/mpub?topic=t&defer=100", "a", 400, "INVALID_ARG_DEFER", "not supported"},

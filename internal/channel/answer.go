@@ -12,11 +12,7 @@ import (
 
 // flying returns the message at o if it is in flight to c.
 func (w *Window) flying(c *Consumer, o message.Offset) *pending {
-	// Answers mostly come in the order of delivery.
-	if m := c.flight.head; m != nil && m.ref.Offset == o {
-		return m
-	}
-	if m := w.pending[o]; m != nil && m.consumer == c {
+	if m := w.pending.get(o); m != nil && m.consumer == c {
 		return m
 	}
 	return nil

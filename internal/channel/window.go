@@ -21,7 +21,7 @@ type Window struct {
 	next, limit message.Offset
 	halted      bool // at unreadable messages, on an ordered channel
 
-	pending  map[message.Offset]*pending
+	pending  table
 	ready    list
 	deferred byDue
 	free     list
@@ -44,11 +44,10 @@ type Delivery struct {
 // goes on updating cursor, and then tells the window with Committed or Skipped.
 func NewWindow(cursor *Cursor, order catalog.Order, budget *Budget) *Window {
 	return &Window{
-		cursor:  cursor,
-		share:   share{budget: budget},
-		gate:    newGate(order),
-		next:    cursor.Floor(),
-		pending: map[message.Offset]*pending{},
+		cursor: cursor,
+		share:  share{budget: budget},
+		gate:   newGate(order),
+		next:   cursor.Floor(),
 	}
 }
 
@@ -73,16 +72,16 @@ func (w *Window) rescan(order catalog.Order) {
 	for w.ready.head != nil {
 		w.ready.remove(w.ready.head)
 	}
-	for _, m := range w.pending {
+	for m := range w.pending.all() {
 		m.placed = false
 	}
-	w.gate, w.next, w.halted, w.unplaced = newGate(order), w.cursor.Floor(), false, len(w.pending)
+	w.gate, w.next, w.halted, w.unplaced = newGate(order), w.cursor.Floor(), false, w.pending.len
 	w.share.hold(w.heldBack())
 }
 
 // heldBack leaves out the unplaced, because only reading on can free them.
 func (w *Window) heldBack() int {
-	return max(len(w.pending)-w.unplaced-w.inFlight, 0) + w.gate.waiting
+	return max(w.pending.len-w.unplaced-w.inFlight, 0) + w.gate.waiting
 }
 
 // Next returns the offset that Admit wants next, if it wants one now.
@@ -126,7 +125,7 @@ func (w *Window) Unreadable(end message.Offset) {
 
 // place takes a message that its gate let through.
 func (w *Window) place(ref Ref, key keyHash, now Now) {
-	m := w.pending[ref.Offset]
+	m := w.pending.get(ref.Offset)
 	if m != nil {
 		w.unplaced--
 	} else {
@@ -136,7 +135,7 @@ func (w *Window) place(ref Ref, key keyHash, now Now) {
 			w.free.remove(m)
 		}
 		*m = pending{ref: ref}
-		w.pending[ref.Offset] = m
+		w.pending.put(m)
 		if retry, ok := w.cursor.retries[ref.Offset]; ok {
 			m.attempts = retry.Attempts
 			w.schedule(m, time.Duration(max(retry.Due-now.Wall, 0)), now.Mono)
@@ -177,7 +176,7 @@ func (w *Window) Take(c *Consumer, now Instant) (Delivery, bool) {
 func (w *Window) Committed(p *Progress, now Now) {
 	for _, r := range p.Finished {
 		for o := r.Start; o < r.End; o++ {
-			if m := w.pending[o]; m != nil {
+			if m := w.pending.get(o); m != nil {
 				w.retire(m, now)
 			}
 		}
@@ -208,20 +207,17 @@ func (w *Window) forget(m *pending) {
 	if !m.placed {
 		w.unplaced--
 	}
-	delete(w.pending, m.ref.Offset)
-	if w.free.len < maxFree {
+	w.pending.remove(m)
+	if w.free.len < maxRing {
 		w.free.pushBack(m)
 	}
 }
 
-// maxFree covers a few full RDY windows.
-const maxFree = 8192
-
 // Shrink lets go of memory that was kept for reuse.
 func (w *Window) Shrink() {
 	w.free = list{}
-	if len(w.pending) == 0 {
-		w.pending, w.gate.keys, w.deferred = map[message.Offset]*pending{}, map[keyHash]lane{}, nil
+	if w.pending.len == 0 {
+		w.pending, w.gate.keys, w.deferred = table{}, map[keyHash]lane{}, nil
 	}
 }
 
@@ -231,8 +227,8 @@ func (w *Window) Skipped(r message.Range) {
 	w.rescan(w.gate.order)
 	w.deferred = slices.DeleteFunc(w.deferred, func(m *pending) bool { return r.Contains(m.ref.Offset) })
 	heap.Init(&w.deferred)
-	for o, m := range w.pending {
-		if r.Contains(o) {
+	for m := range w.pending.all() {
+		if r.Contains(m.ref.Offset) {
 			if m.stage == inFlight {
 				w.land(m)
 			}
@@ -264,5 +260,5 @@ func (w *Window) Blocker() (Ref, bool) {
 	if waiting == 0 {
 		return Ref{}, false
 	}
-	return w.pending[holder].ref, true
+	return w.pending.get(holder).ref, true
 }

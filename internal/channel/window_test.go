@@ -170,7 +170,7 @@ func TestWindowKeepsItsPromises(t *testing.T) {
 		}
 		w := m.window
 		if left := m.cursor.Unfinished(message.Offset(len(m.keys))); left > 0 || w.Stats() != (Stats{}) ||
-			len(w.pending)+len(w.gate.keys)+w.unplaced+len(m.cursor.retries) > 0 {
+			w.pending.len+len(w.gate.keys)+w.unplaced+len(m.cursor.retries) > 0 {
 			t.Fatalf("%d messages are stuck, or state is left over: %+v", left, w)
 		}
 	})

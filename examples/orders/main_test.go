@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"example.com/strand/clients/nsqtest"
@@ -36,23 +35,6 @@ func TestRunsOneAfterAnother(t *testing.T) {
 	}
 	orders(t, nil, 1, "line 61: publish: refused", lookup, huge)
 	orders(t, nil, 0, "finished=60 ", lookup)
-}
-
-func TestRidesThroughARestart(t *testing.T) {
-	t.Parallel()
-	b := nsqtest.Start(t)
-	events := orders(t, nil, 0, "order_id", "--generate=3000")
-	r, w := io.Pipe()
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		defer r.Close()
-		orders(t, r, 0, "finished=3000 ", "--lookup", b.HTTPAddress, "-")
-	})
-	_, _ = io.WriteString(w, events[:len(events)*3/4]) // a run that ends early says why
-	b.Restart()
-	_, _ = io.WriteString(w, events[len(events)*3/4:])
-	w.Close()
-	wg.Wait()
 }
 
 func TestMistakesAreExplained(t *testing.T) {

@@ -41,20 +41,11 @@ func (p *Publisher) Close() {
 	p.b.mu.Unlock()
 }
 
-// Publish is PublishEncoded for records.
-func (p *Publisher) Publish(ctx context.Context, topic string, number message.Partition, records []message.Record, done Confirmer) error {
-	var batch message.Batch
-	for i := range records {
-		batch.Add(&records[i])
-	}
-	return p.PublishEncoded(ctx, topic, number, batch, done)
-}
-
-// PublishEncoded stores, and keeps, a batch that a door built, setting any headers with
-// SetHeaders. A record with a key goes to its key's partition; the others go
+// Publish stores, and keeps, a batch that a door built, with any headers set
+// by SetHeaders. A record with a key goes to its key's partition; the others go
 // together to number. With message.AnyPartition the broker chooses, and creates
 // a missing topic. Either it returns an error or done is confirmed.
-func (p *Publisher) PublishEncoded(ctx context.Context, topic string, number message.Partition, batch message.Batch, done Confirmer) error {
+func (p *Publisher) Publish(ctx context.Context, topic string, number message.Partition, batch message.Batch, done Confirmer) error {
 	has, err := p.b.inspect(&batch, false)
 	if err != nil {
 		return err

@@ -131,7 +131,7 @@ func batchOf(bodies ...string) (b message.Batch) {
 
 func (r *rig) tryPublish(topic string, bodies ...string) error {
 	done := broker.NewWaiter()
-	err := r.NewPublisher(nil).PublishEncoded(r.t.Context(), topic, message.AnyPartition, batchOf(bodies...), done)
+	err := r.NewPublisher(nil).Publish(r.t.Context(), topic, message.AnyPartition, batchOf(bodies...), done)
 	if err == nil {
 		_, err = done.Wait(r.t.Context())
 	}

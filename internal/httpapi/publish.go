@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -49,9 +50,9 @@ func (a *nodeAPI) target(r *request, headerKey []byte) target {
 	return to
 }
 
-func (a *nodeAPI) store(r *request, to target, records []message.Record) (message.Receipt, error) {
+func (a *nodeAPI) store(r *request, to target, batch message.Batch) (message.Receipt, error) {
 	done := broker.NewWaiter()
-	err := a.publisher.Publish(r.Context(), to.topic, to.partition, records, done)
+	err := a.publisher.Publish(r.Context(), to.topic, to.partition, batch, done)
 	if errors.Is(err, catalog.ErrTopicNotFound) && to.partition != message.AnyPartition {
 		err = &failure{http.StatusNotFound, string(wire.TopicNotExist), err.Error()}
 	}
@@ -71,7 +72,9 @@ func (a *nodeAPI) storeOne(r *request, record message.Record) (receipt message.R
 	if record.Body, err = r.body(bodyLimit{a.broker.Config().MaxMsgSize, "MSG_TOO_BIG", "--max-msg-size"}); err != nil {
 		return receipt, err
 	}
-	return a.store(r, to, []message.Record{record})
+	var batch message.Batch
+	batch.Add(&record)
+	return a.store(r, to, batch)
 }
 
 func (a *nodeAPI) pub(r *request) (reply, error) {
@@ -153,44 +156,39 @@ func (a *nodeAPI) mpub(r *request) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	bodies, err := splitBatch(body, binary)
+	batch, size := message.Batch{Records: make([]byte, 0, len(body))}, len(body)
+	err = splitBatch(body, binary, func(one []byte) {
+		if size += len(to.key); size <= limit.bytes {
+			batch.Add(&message.Record{Key: to.key, Body: one})
+		}
+	})
 	if err != nil {
-		return nil, err
+		return nil, &failure{http.StatusBadRequest, "BAD_BODY", err.Error()}
 	}
-	if len(body)+len(bodies)*len(to.key) > limit.bytes {
+	if size > limit.bytes {
 		return nil, limit.exceeded("the body, with a copy of the key for each message,")
 	}
-	records := make([]message.Record, len(bodies))
-	for i, body := range bodies {
-		records[i] = message.Record{Key: to.key, Body: body}
-	}
-	_, err = a.store(r, to, records)
+	_, err = a.store(r, to, batch)
 	return replyOK, err
 }
 
-// splitBatch returns at least one message. A line keeps its \r, as in nsqd.
-func splitBatch(body []byte, binary bool) (bodies [][]byte, err error) {
-	if binary {
-		if bodies, err = wire.ParseMultiBody(nil, body); err != nil {
-			return nil, &failure{http.StatusBadRequest, "BAD_BODY", err.Error()}
-		}
-		const sizeBytes = 4
-		left := len(body) - sizeBytes
-		for _, b := range bodies {
-			left -= sizeBytes + len(b)
-		}
-		if left > 0 { // an OK would pass for messages that were never stored
-			return nil, &failure{http.StatusBadRequest, "BAD_BODY", fmt.Sprintf("%d bytes follow the %d messages counted", left, len(bodies))}
-		}
-	} else {
+// splitBatch lends each message to use. A line keeps its \r, as in nsqd.
+func splitBatch(body []byte, binary bool, use func([]byte)) error {
+	if !binary {
 		for line := range bytes.SplitSeq(body, []byte("\n")) {
 			if len(line) > 0 {
-				bodies = append(bodies, line)
+				use(line)
 			}
 		}
+		return nil
 	}
-	if len(bodies) == 0 {
-		return nil, broker.ErrEmpty
+	rest := bytes.NewReader(body)
+	r := bufio.NewReader(rest)
+	if err := wire.ReadMultiBody(r, len(body), len(body), use); err != nil {
+		return err
 	}
-	return bodies, nil
+	if left := r.Buffered() + rest.Len(); left > 0 { // an OK would pass for messages that were never stored
+		return fmt.Errorf("%d bytes follow the messages counted", left)
+	}
+	return nil
 }

@@ -79,8 +79,10 @@ func TestStatsNameTheBlockingKeyAndKeepTextAsText(t *testing.T) {
 		}
 	}()
 	defer func() { sub.Close(); <-reading }()
+	var batch message.Batch
+	batch.Add(&message.Record{Body: []byte("a")})
 	publisher, done := f.node.Broker().NewPublisher(&who), broker.NewWaiter()
-	if err := publisher.Publish(t.Context(), "u", message.AnyPartition, []message.Record{{Body: []byte("a")}}, done); err != nil {
+	if err := publisher.Publish(t.Context(), "u", message.AnyPartition, batch, done); err != nil {
 		t.Fatal(err)
 	}
 

@@ -30,20 +30,21 @@ func (r *Record) SetHeaders(headers []byte) error {
 	if len(headers) > MaxHeadersBytes {
 		return fmt.Errorf("%w: %d bytes is over the limit of %d", ErrHeaders, len(headers), MaxHeadersBytes)
 	}
-	var fields map[string]json.RawMessage
+	var fields map[string]any // as stock Go consumers decode it
 	if err := json.Unmarshal(headers, &fields); err != nil || fields == nil {
-		return fmt.Errorf("%w: not a JSON object", ErrHeaders)
+		return fmt.Errorf("%w: not a JSON object, or a number is out of range", ErrHeaders)
 	}
-	if raw, ok := fields[HeaderKey]; ok {
-		var key string
-		if json.Unmarshal(raw, &key) != nil {
+	if value, ok := fields[HeaderKey]; ok {
+		key, ok := value.(string)
+		if !ok {
 			return fmt.Errorf("%w: %s must be a string", ErrHeaders, HeaderKey)
 		}
-		r.Key = []byte(key)
+		if key != "" {
+			r.Key = []byte(key)
+		}
 	}
-	if raw, ok := fields[HeaderTraceID]; ok {
-		var text string
-		_ = json.Unmarshal(raw, &text) // anything but a string stays empty, and fails below
+	if value, ok := fields[HeaderTraceID]; ok {
+		text, _ := value.(string) // anything else stays empty, and fails below
 		id, err := strconv.ParseUint(text, 10, 64)
 		if err != nil {
 			return fmt.Errorf("%w: %s must be a decimal number in a string", ErrTraceID, HeaderTraceID)

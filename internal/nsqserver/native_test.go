@@ -185,3 +185,11 @@ func TestFinBatchFinishesOnlyWhatItNames(t *testing.T) {
 	must(t, c.Close())
 	sameSet(t, s.consume("t", 2), []string{"b", "c"})
 }
+
+func TestSpanPastThePartitionsLastIDFinishesNothingOfIt(t *testing.T) {
+	s := start(t)
+	c := holdFour(t, s)
+	c.send(cmd("FIN_BATCH", span(2<<50-1, 3))) // ends on the first id of partition 2
+	c.refused(wire.FinFailed, "not in flight")
+	equal(t, "messages in flight", s.consumers("t")[0].InFlight, 4)
+}

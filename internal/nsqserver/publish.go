@@ -146,7 +146,7 @@ func (c *conn) publish(f form, args [][]byte) error {
 
 	answer.bytes = len(batch.Records)
 	slot := c.replies.add(answer)
-	return refuseIn(slot, c.publisher.PublishEncoded(context.Background(), c.topic, number, batch, slot))
+	return refuseIn(slot, c.publisher.Publish(context.Background(), c.topic, number, batch, slot))
 }
 
 // errRefused ends a connection whose refusal is already queued.

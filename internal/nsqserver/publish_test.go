@@ -96,3 +96,10 @@ func TestBarePublishesToAnOrderedTopicShareAPartition(t *testing.T) {
 	}
 	equal(t, "bodies", strings.Join(s.consume("t", len(want)), " "), strings.Join(want, " "))
 }
+
+// Youzan's consumer decodes every header value, and drops its connection on one that fails.
+func TestHeaderNumberBeyondFloat64IsRefused(t *testing.T) {
+	c := start(t).dial(t)
+	c.send(cmd("PUB_EXT t", ext(`{"n":1e999}`, "x")))
+	c.refused(wire.InvalidJSONHeader, "")
+}

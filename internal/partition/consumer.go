@@ -128,7 +128,7 @@ func (c *Consumer) Finish(spans []message.Span, strays []message.ID) (int, []mes
 	c.with(func(ch *liveChannel) {
 		for _, s := range spans {
 			for id := s.First; id != s.First+message.ID(s.Count); id++ {
-				if ch.window.Finish(&c.flight, id.Offset()) {
+				if id.Partition() == c.p.number && ch.window.Finish(&c.flight, id.Offset()) {
 					finished++
 				} else {
 					strays = append(strays, id)

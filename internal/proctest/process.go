@@ -1,6 +1,9 @@
 package proctest
 
 import (
+	"fmt"
+	"math/rand/v2"
+	"net"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -46,6 +49,28 @@ func Launch(t testing.TB, dataPath string, flags ...string) *Process {
 		args = append(args, "--lookup-http-address", "127.0.0.1:0")
 	}
 	return launch(t, append(args, flags...))
+}
+
+// LastingAddresses returns flags for a process that will be down for a while.
+// Their ports lie below those that the system hands out, so that no other
+// socket takes one meanwhile.
+func LastingAddresses(t testing.TB) (flags []string) {
+	t.Helper()
+	for _, flag := range []string{"--tcp-address", "--http-address"} {
+		for try := 0; ; try++ {
+			address := fmt.Sprintf("127.0.0.1:%d", 10000+rand.IntN(20000))
+			l, err := net.Listen("tcp", address)
+			if err == nil {
+				defer l.Close()
+				flags = append(flags, flag, address)
+				break
+			}
+			if try == 20 {
+				t.Fatal(err)
+			}
+		}
+	}
+	return flags
 }
 
 func launch(t testing.TB, args []string) *Process {

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -66,10 +65,4 @@ func ReadMultiBody(r *bufio.Reader, maxBody, maxPayload int, use func(payload []
 		use(payload)
 	}
 	return nil
-}
-
-// ParseMultiBody appends to dst the payloads of a whole MPUB body.
-func ParseMultiBody(dst [][]byte, body []byte) ([][]byte, error) {
-	err := ReadMultiBody(bufio.NewReader(bytes.NewReader(body)), len(body), len(body), func(p []byte) { dst = append(dst, bytes.Clone(p)) })
-	return dst, err
 }

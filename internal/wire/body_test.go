@@ -48,9 +48,6 @@ func TestMultiBodyRoundTrip(t *testing.T) {
 		if rest, _ := io.ReadAll(r); err != nil || !slices.EqualFunc(got, want, bytes.Equal) || string(rest) != "next" {
 			t.Fatalf("got %q, %v, leaving %q", got, err, rest)
 		}
-		if got, err := ParseMultiBody(nil, body); err != nil || !slices.EqualFunc(got, want, bytes.Equal) {
-			t.Fatalf("parsed %q, %v", got, err)
-		}
 
 		cut := rapid.IntRange(0, len(body)-1).Draw(t, "cut")
 		err = ReadMultiBody(trickle(string(body[:cut])), len(body), 40, func(p []byte) {
@@ -86,11 +83,13 @@ func TestMultiBodyRefusals(t *testing.T) {
 	}
 }
 
-func FuzzParseMultiBody(f *testing.F) {
+func FuzzReadMultiBody(f *testing.F) {
 	f.Add(multiBody([]byte("a"), []byte("bc")))
 	f.Add([]byte(i32(1) + i32(math.MaxInt32) + "x"))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if payloads, err := ParseMultiBody(nil, body); err == nil && !bytes.HasPrefix(body, multiBody(payloads...)) {
+		var payloads [][]byte
+		err := ReadMultiBody(trickle(string(body)), len(body), len(body), func(p []byte) { payloads = append(payloads, bytes.Clone(p)) })
+		if err == nil && !bytes.HasPrefix(body, multiBody(payloads...)) {
 			t.Fatalf("%q gave %q", body, payloads)
 		}
 	})

@@ -108,6 +108,13 @@ func (s *Subscription) update(change func(*Counts)) {
 	}
 }
 
+// InFlight counts the messages that await an answer.
+func (s *Subscription) InFlight() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.counts.InFlight
+}
+
 // SetReady caps the messages in flight at n.
 func (s *Subscription) SetReady(n int) { s.update(func(c *Counts) { c.Ready = n }) }
 

@@ -69,6 +69,7 @@ func (c *conn) comesNext(verb string) (bool, error) {
 
 func (c *conn) answer(verb string, id message.ID, args [][]byte) error {
 	if verb == verbFin {
+		c.pace.fins++
 		if c.fins = message.AppendID(c.fins, id); len(c.fins) >= maxUnanswered {
 			c.passFins()
 		}

@@ -53,11 +53,12 @@ type conn struct {
 	closing   bool           // CLS was read
 	delivered chan struct{}  // closed once the last message is written
 	fins      []message.Span // read, but not yet passed on
+	pace      pace
 }
 
 func newConn(s *Server, netConn net.Conn) *conn {
 	c := &conn{Server: s, socket: &socket{Conn: netConn}}
-	c.socket.beforeRead = c.passFins
+	c.socket.beforeRead = c.beforeRead
 	c.in, c.out = bufio.NewReaderSize(c.socket, readBufferBytes), c.socket
 	c.client = broker.Client{RemoteAddress: netConn.RemoteAddr().String(), Connected: s.limits.Wall()}
 	c.replies.init()

@@ -2,35 +2,14 @@ package segment
 
 import (
 	"errors"
-	"math/bits"
-	"sync"
 
 	"example.com/strand/internal/vfs"
 )
 
-const (
-	bufferSizes   = 9 // each twice the last
-	maxWriteBytes = vfs.BlockBytes << (bufferSizes - 1)
-
-	// A direct write and sync is much quicker over blocks that have been written
-	// before, as it changes no metadata. For groups under this size, that is
-	// worth writing zeros ahead.
-	smallGroupBytes = 64 << 10
-)
-
-// buffers are shared by all logs, which hold one only while they write.
-var buffers [bufferSizes]sync.Pool
-
-// takeBuffer returns an aligned buffer that fits size, up to maxWriteBytes, and
-// the pool to return it to.
-func takeBuffer(size int64) (*[]byte, *sync.Pool) {
-	class := bits.Len(uint(min(size, maxWriteBytes)-1) / vfs.BlockBytes)
-	b, ok := buffers[class].Get().(*[]byte)
-	if !ok {
-		b = new(vfs.AlignedBuffer(vfs.BlockBytes << class))
-	}
-	return b, &buffers[class]
-}
+// A direct write and sync is much quicker over blocks that have been written
+// before, as it changes no metadata. For groups under this size, that is worth
+// writing zeros ahead.
+const smallGroupBytes = 64 << 10
 
 // appender is the active segment's file while it is open for writing.
 type appender struct {
@@ -79,9 +58,9 @@ func (a *appender) padding(size int64) (pad int64) {
 // the appender is as it was, but the file must be cut.
 func (a *appender) write(entries []Entry, size, pad int64) error {
 	held := int64(len(a.tail))
-	pooled, pool := takeBuffer(held + size + pad)
-	defer pool.Put(pooled)
-	buf := *pooled
+	lent := takeBuffer(held + size + pad)
+	defer lent.giveBack()
+	buf := lent.bytes
 	at, n := a.end-held, copy(buf, a.tail)
 	for i := range entries {
 		e := &entries[i]

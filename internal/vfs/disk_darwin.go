@@ -8,3 +8,5 @@ const directFlag = 0
 func blockUnit(s *syscall.Statfs_t) int64 { return int64(s.Bsize) }
 
 func (f diskFile) Allocate(size int64) error { return f.fill(size) }
+
+func adviseHugePages([]byte) {}

@@ -22,3 +22,9 @@ func (f diskFile) Allocate(size int64) error {
 	}
 	return err
 }
+
+// adviseHugePages also drops any small pages that b has. Both are only advice.
+func adviseHugePages(b []byte) {
+	_ = syscall.Madvise(b, syscall.MADV_DONTNEED)
+	_ = syscall.Madvise(b, syscall.MADV_HUGEPAGE)
+}

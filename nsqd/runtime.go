@@ -1,0 +1,27 @@
+package main
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+)
+
+// ballast is never touched, so it takes no memory. It counts as live heap.
+var ballast []byte
+
+// tuneRuntime suits Go's defaults to a broker, where the operator has not set them.
+func tuneRuntime() {
+	if os.Getenv("GOMAXPROCS") == "" {
+		// A sync holds its scheduler slot for most of the time that it blocks.
+		const spareSlots = 2
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spareSlots)
+	}
+	if os.Getenv("GOGC") == "" {
+		// Batches pass through a small heap at hundreds of megabytes a second.
+		// This leaves 10 MB for garbage and a quarter of what is live, where the
+		// default collects too often when little is and doubles memory when much is.
+		ballast = make([]byte, 40<<20)
+		debug.SetGCPercent(25)
+		runtime.KeepAlive(ballast)
+	}
+}

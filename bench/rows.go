@@ -37,7 +37,9 @@ var (
 	nsqdDisk      = system{name: "nsqd-disk", program: nsqdProgram, recipe: launch.NSQD(0), driver: driver.GoNSQ}
 	jetStream     = system{name: "jetstream", program: natsProgram, recipe: launch.JetStream(""), driver: driver.JetStream}
 	jetStreamSync = system{name: "jetstream-sync", program: natsProgram, recipe: launch.JetStream("sync_interval: always"), driver: driver.JetStream}
-	rabbitMQ      = system{name: "rabbitmq", program: rabbitProgram, recipe: launch.RabbitMQ, driver: driver.AMQP}
+	rabbitMQ      = system{name: "rabbitmq", program: rabbitProgram, recipe: launch.RabbitMQ, driver: driver.AMQP("classic")}
+	// A classic queue confirms without a sync. A quorum queue syncs first.
+	rabbitMQSync = system{name: "rabbitmq-sync", program: rabbitProgram, recipe: launch.RabbitMQ, driver: driver.AMQP("quorum")}
 )
 
 var (
@@ -62,9 +64,9 @@ var rows = []row{
 	{"ordered", ordered, []system{strandByKey, strand16}, []target{
 		{metric: rate, peers: []system{strand16}, fixed: 4_000, ratio: 10},
 	}},
-	{"latency", latency, []system{strand, jetStreamSync, rabbitMQ}, []target{
-		{metric: p50, peers: []system{jetStreamSync, rabbitMQ}, ratio: 1},
-		{metric: p99, peers: []system{jetStreamSync, rabbitMQ}, ratio: 1},
+	{"latency", latency, []system{strand, jetStreamSync, rabbitMQSync, rabbitMQ}, []target{
+		{metric: p50, peers: []system{jetStreamSync, rabbitMQSync}, ratio: 1},
+		{metric: p99, peers: []system{jetStreamSync, rabbitMQSync}, ratio: 1},
 	}},
 	{"go-nsq-stream", stream, []system{strandGoNSQ, nsqdDisk}, []target{
 		{metric: rate, peers: []system{nsqdDisk}, ratio: 1.5},

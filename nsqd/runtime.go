@@ -18,9 +18,9 @@ func tuneRuntime() {
 	}
 	if os.Getenv("GOGC") == "" {
 		// Batches pass through a small heap at hundreds of megabytes a second.
-		// This leaves 10 MB for garbage and a quarter of what is live, where the
+		// This leaves 7 MB for garbage and a quarter of what is live, where the
 		// default collects too often when little is and doubles memory when much is.
-		ballast = make([]byte, 40<<20)
+		ballast = make([]byte, 28<<20)
 		debug.SetGCPercent(25)
 		runtime.KeepAlive(ballast)
 	}

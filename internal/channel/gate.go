@@ -4,9 +4,7 @@ import (
 	"hash/maphash"
 
 	"example.com/strand/internal/catalog"
-	"example.com/strand/internal/codec"
 	"example.com/strand/internal/message"
-	"example.com/strand/internal/segment"
 )
 
 // keyHash stands for a key. Two keys that collide only wait for each other.
@@ -100,28 +98,4 @@ func (g *gate) longest() (holder message.Offset, waiting int) {
 		}
 	}
 	return holder, waiting
-}
-
-// waiters is a queue of refs, packed into about 14 bytes each because there
-// can be a million.
-type waiters struct {
-	packed         []byte
-	pushed, popped message.Offset // offsets are stored as differences
-	len            int
-}
-
-func (q *waiters) push(r Ref) {
-	q.packed = codec.Append(q.packed, r.Offset-q.pushed)
-	q.packed = codec.Append(q.packed, uint32(r.Entry), r.Within, r.Size, r.CRC)
-	q.pushed = r.Offset
-	q.len++
-}
-
-func (q *waiters) pop() Ref {
-	d := codec.NewDecoder(q.packed)
-	q.popped += codec.Next[message.Offset](d)
-	r := Ref{q.popped, codec.Next[segment.FilePos](d), codec.Next[uint32](d), codec.Next[uint32](d), codec.Next[uint32](d)}
-	q.packed = d.Rest()
-	q.len--
-	return r
 }

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"sync"
 	"time"
 
 	"example.com/strand/internal/message"
@@ -39,8 +40,11 @@ type pending struct {
 	delivered Instant
 	due       Instant // its timeout while in flight; the end of its delay while deferred
 
-	prev, next *pending // in the ready list, its consumer's list or the free list
+	prev, next *pending // in the ready list, or in its consumer's
 }
+
+// spare is shared by all windows, so that none keeps its own peak.
+var spare = sync.Pool{New: func() any { return new(pending) }}
 
 // list is an intrusive list: container/list would cost an allocation a message.
 type list struct {

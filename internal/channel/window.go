@@ -24,7 +24,6 @@ type Window struct {
 	pending  table
 	ready    list
 	deferred byDue
-	free     list
 	inFlight int
 	unplaced int
 	yield    bool
@@ -129,11 +128,7 @@ func (w *Window) place(ref Ref, key keyHash, now Now) {
 	if m != nil {
 		w.unplaced--
 	} else {
-		if m = w.free.tail; m == nil {
-			m = new(pending)
-		} else {
-			w.free.remove(m)
-		}
+		m = spare.Get().(*pending)
 		*m = pending{ref: ref}
 		w.pending.put(m)
 		if retry, ok := w.cursor.retries[ref.Offset]; ok {
@@ -208,14 +203,11 @@ func (w *Window) forget(m *pending) {
 		w.unplaced--
 	}
 	w.pending.remove(m)
-	if w.free.len < maxRing {
-		w.free.pushBack(m)
-	}
+	spare.Put(m)
 }
 
 // Shrink lets go of memory that was kept for reuse.
 func (w *Window) Shrink() {
-	w.free = list{}
 	if w.pending.len == 0 {
 		w.pending, w.gate.keys, w.deferred = table{}, map[keyHash]lane{}, nil
 	}

@@ -40,7 +40,7 @@ func (m *model) start() {
 }
 
 func refAt(o message.Offset) Ref {
-	return Ref{o, segment.FilePos(o * 1000), uint32(o * 7), uint32(o + 2), ^uint32(o)}
+	return Ref{o, segment.FilePos(o % 7 * 1000), uint32(o * 7), uint32(o + 2), ^uint32(o)}
 }
 
 func (m *model) take(t *rapid.T, who int) bool {

@@ -77,12 +77,17 @@ func (t *tail) push(e *segment.Entry) {
 	t.cache.free.Add(-cost(e))
 }
 
-// trim drops what lies below keep. It also holds the tail to a multiple of
-// what the cache has free, so that busy partitions always leave some for others.
-func (t *tail) trim(keep message.Offset) {
-	const share = 4
+// trim drops what lies below keep. It also holds the tail to a multiple of what
+// the cache has free, so that busy partitions always leave some for others. If
+// even the foremost reader has yet to reach it, only enough to rejoin is kept.
+func (t *tail) trim(keep, foremost message.Offset) {
+	const share, rejoinBytes = 4, 1 << 20
 	free, freed, n := t.cache.free.Load(), int64(0), 0
-	for ; n < len(t.entries) && (endOf(&t.entries[n]) <= keep || t.bytes-freed > share*(free+freed)); n++ {
+	unread := len(t.entries) > 0 && foremost < t.entries[0].Offset
+	for ; n < len(t.entries); n++ {
+		if left := t.bytes - freed; endOf(&t.entries[n]) > keep && left <= share*(free+freed) && (!unread || left <= rejoinBytes) {
+			break
+		}
 		freed += cost(&t.entries[n])
 	}
 	if n == 0 {

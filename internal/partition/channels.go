@@ -90,17 +90,18 @@ func (ch *liveChannel) applyOrder() {
 
 // serve offers consumers what has been committed, and lets go of what they are past.
 func (p *Partition) serve() {
-	keep := noOffset
+	keep, foremost := noOffset, message.Offset(0)
 	for _, ch := range p.channels {
 		ch.window.SetLimit(p.limit())
 		p.wakeBy(ch.window.NextDue())
 		ch.wake()
 		if len(ch.consumers) > 0 {
-			keep = min(keep, ch.cursor.Floor())
+			next, _ := ch.window.Next()
+			keep, foremost = min(keep, ch.cursor.Floor()), max(foremost, next)
 		}
 	}
 	p.tail.wanted = keep != noOffset
-	p.tail.trim(keep)
+	p.tail.trim(keep, foremost)
 }
 
 // limit is the end of what channels may see.

@@ -15,18 +15,21 @@ import (
 // ackEvery is how many deliveries one multiple-ack covers.
 const ackEvery = 100
 
-// AMQP is amqp091-go on a durable queue, with persistent messages and confirms.
-func AMQP(_ context.Context, b *launch.Broker) (load.Client, error) {
-	client := amqpClient(b.Address)
-	conn, err := client.dial(func(channel *amqp.Channel) error {
-		_, err := channel.QueueDeclare(queue, true, false, false, false, nil)
-		return err
-	})
-	if err != nil {
-		return nil, err
+// AMQP is amqp091-go on a durable queue of RabbitMQ's queueType, with persistent
+// messages and confirms.
+func AMQP(queueType string) Driver {
+	return func(_ context.Context, b *launch.Broker) (load.Client, error) {
+		client := amqpClient(b.Address)
+		conn, err := client.dial(func(channel *amqp.Channel) error {
+			_, err := channel.QueueDeclare(queue, true, false, false, false, amqp.Table{amqp.QueueTypeArg: queueType})
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		conn.Close()
+		return client, nil
 	}
-	conn.Close()
-	return client, nil
 }
 
 type amqpClient string

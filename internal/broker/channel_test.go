@@ -147,7 +147,7 @@ func TestOnlyItsConsumerAnswersForAMessage(t *testing.T) {
 func TestLowReadyStarvesNoPartition(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.createTopic(4, false)
-		for _, key := range strings.Split("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "") {
+		for key := range strings.SplitSeq("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "") {
 			r.publish(numbered(key, 0, 5)...)
 		}
 		c, seen := r.subscribe("c", 1), map[message.Partition]bool{}

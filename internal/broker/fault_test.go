@@ -89,11 +89,11 @@ func TestDiskFillsToTheWatermarkAndDrains(t *testing.T) {
 		time.Sleep(time.Second)
 		var stored []string
 		for _, body := range numbered("A", 0, 5000) {
-			if err := r.tryPublish(topic, body); errors.Is(err, broker.ErrDiskFull) {
+			err := r.tryPublish(topic, body)
+			if errors.Is(err, broker.ErrDiskFull) {
 				break
-			} else {
-				r.must(err)
 			}
+			r.must(err)
 			stored = append(stored, body)
 		}
 		if space, _ := r.fs.Space(); len(stored) < 500 || space.Free < minFree/2 {

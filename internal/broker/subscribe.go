@@ -45,12 +45,12 @@ func (b *Broker) Subscribe(ctx context.Context, req Request) (*Subscription, err
 	if err != nil {
 		return nil, err
 	}
+	first, last := req.Partition, req.Partition
+	if req.Partition == message.AnyPartition {
+		first, last = 0, message.Partition(len(t.replicas)-1)
+	}
 	partitions := map[message.Partition]*partition.Partition{}
-	for i := range t.replicas {
-		number := message.Partition(i)
-		if req.Partition != message.AnyPartition {
-			number = req.Partition
-		}
+	for number := first; number <= last; number++ {
 		if partitions[number], err = t.partition(number); err != nil {
 			return nil, err
 		}

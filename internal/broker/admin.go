@@ -8,6 +8,7 @@ import (
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/partition"
+	"example.com/strand/internal/vfs"
 )
 
 // NewTopic returns the settings of a topic whose maker chose none.
@@ -36,6 +37,9 @@ func (b *Broker) change(ctx context.Context, topic string, cmd catalog.Command) 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), changeTimeout)
 	defer cancel()
 	refused := b.controller.Propose(ctx, cmd)
+	if vfs.IsNoSpace(refused) {
+		b.disk.Starved()
+	}
 	t, err := b.reconcile(ctx, topic)
 	return t, cmp.Or(refused, err)
 }
@@ -99,6 +103,9 @@ func (b *Broker) Topic(ctx context.Context, name string, ifMissing IfMissing) (*
 func (b *Broker) topic(ctx context.Context, name string, ifMissing IfMissing) (*Topic, error) {
 	if err := checkTopic(name); err != nil {
 		return nil, err
+	}
+	if t := b.running(name); t != nil && t.Spec() == b.Catalog().Topic(name) {
+		return t, nil // without waiting for a change that a full disk may be holding up
 	}
 	if t, err := b.reconcile(ctx, name); t != nil {
 		return t, nil // a partition that is not open says so to those who use it
@@ -174,7 +181,14 @@ func (b *Broker) EmptyChannel(ctx context.Context, topic, channel string) error 
 
 // SkipDamaged has a channel give up the messages that its stats report as damaged.
 func (b *Broker) SkipDamaged(ctx context.Context, topic, channel string) error {
-	return b.onChannel(ctx, topic, channel, (*partition.Partition).SkipDamaged)
+	found := false
+	err := b.onChannel(ctx, topic, channel, func(p *partition.Partition, id catalog.ChannelID, done Confirmer) {
+		found = p.SkipDamaged(id, done) || found
+	})
+	if err == nil && !found {
+		return fmt.Errorf("%w: channel %s of topic %s", ErrNoDamage, channel, topic)
+	}
+	return err
 }
 
 func (b *Broker) onChannel(ctx context.Context, topic, channel string, ask func(*partition.Partition, catalog.ChannelID, Confirmer)) error {

@@ -12,6 +12,7 @@ import (
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/partition"
+	"example.com/strand/internal/vfs/crashfs"
 )
 
 func TestFirstChannelGetsTheBacklogAndLaterOnesTheTail(t *testing.T) {
@@ -278,4 +279,66 @@ func TestAutoCreationCanBeOff(t *testing.T) {
 			t.Errorf("publishing to a missing topic: %v", err)
 		}
 	}, func(c *broker.Config) { c.AutoCreate = false })
+}
+
+func TestAcknowledgementDuringASlowSyncIsStoredSoon(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.createTopic(1, false)
+		c := r.subscribe("c", 1)
+		r.publish("1")
+		got, release := c.expect("1"), make(chan struct{})
+		c.SetReady(0)
+		r.fs.SetHook(func(crashfs.Op) error { <-release; return nil })
+		w := r.send(1, "2")
+		synctest.Wait()
+		c.finish(got...)
+		time.Sleep(30 * time.Millisecond)
+		close(release)
+		r.receipt(w)
+		time.Sleep(ackDelay)
+		r.powerCut()
+		r.subscribe("c", 10).expect("2")
+	})
+}
+
+func TestTimeoutsLetFreshMessagesThrough(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.publish("poison", "good")
+		c := r.subscribe("c", 1)
+		for range 100 {
+			if c.take()[0].body == "good" {
+				return
+			}
+			time.Sleep(time.Minute)
+		}
+		t.Error("100 timeouts, and the next message never came")
+	})
+}
+
+func TestDelayedRequeuesLetFreshMessagesThrough(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.publish(append(numbered("", 0, 20), "good")...)
+		c := r.subscribe("c", 1)
+		for range 1000 {
+			d := c.take()[0]
+			if d.body == "good" {
+				return
+			}
+			time.Sleep(100 * time.Millisecond)
+			c.Requeue(d.id, time.Second)
+		}
+		t.Error("1000 deliveries, and the good message never came")
+	})
+}
+
+func TestDelaysAreCountedAfterARestart(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.publish("1")
+		c := r.subscribe("c", 1)
+		c.Requeue(c.expect("1")[0].id, time.Hour)
+		r.restart()
+		if s := r.channelStats("c"); s.Deferred != 1 {
+			t.Errorf("deferred %d, depth %d", s.Deferred, s.Depth)
+		}
+	})
 }

@@ -45,7 +45,7 @@ func DefaultConfig() Config {
 		Retention:       72 * time.Hour,
 		SegmentBytes:    64 << 20,
 		CacheBytes:      16 << 20,
-		MaxHeldMessages: 1 << 20,
+		MaxHeldMessages: 1_200_000,
 		Wall:            time.Now,
 		Logger:          slog.Default(),
 	}

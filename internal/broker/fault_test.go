@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"example.com/strand/internal/broker"
@@ -277,4 +278,39 @@ func TestWallClockJumps(t *testing.T) {
 			c.Wall = func() time.Time { return time.Now().Add(time.Duration(skew.Load())) }
 		})
 	}
+}
+
+func TestDeletionThatACrashInterruptedIsFinished(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.publish("1")
+		r.stop()
+		r.must(r.keeper.Propose(t.Context(), catalog.DeleteTopic{Topic: topic}))
+		r.start()
+		synctest.Wait()
+		if left, _ := r.fs.List(broker.TopicsDir); len(left)+len(r.Catalog().Tombstones(1)) > 0 {
+			t.Errorf("folders %v, or their tombstones, are left", left)
+		}
+	})
+}
+
+func TestStartsOnADiskThatSomethingKeepsFilling(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.createTopic(1, true, "c")
+		want := numbered("A", 0, 10)
+		r.publish(want...)
+		time.Sleep(3 * time.Second)
+		r.fs.SetHook(func(op crashfs.Op) error {
+			if op.Kind == crashfs.OpWrite {
+				space, _ := r.fs.Space()
+				r.fs.SetCapacity(space.Total - space.Free)
+			}
+			return nil
+		})
+		c := r.subscribe("c", 1)
+		c.finish(c.expect(want[0])...)
+		time.Sleep(time.Minute)
+		c.expect()
+		r.powerCut()
+		sameBodies(t, r.subscribe("c", 1).drain(), want)
+	})
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -72,6 +73,7 @@ func (b *Broker) repair(ctx context.Context, t *Topic) {
 	if now, _ := b.reconcile(ctx, t.name); now != t {
 		return
 	}
+	reopened := false
 	for i := range t.replicas {
 		number, r := message.Partition(i), t.replicas[i].Load()
 		if r.err == nil {
@@ -85,6 +87,17 @@ func (b *Broker) repair(ctx context.Context, t *Topic) {
 			b.config.Logger.Info("reopening a failed partition", "topic", t.name, "partition", number)
 		}
 		t.open(b.Catalog().Topic(t.name), number)
-		t.settled = false
+		t.settled, reopened = false, reopened || t.replicas[i].Load().err == nil
+	}
+	if !reopened {
+		return
+	}
+	_, _ = b.reconcile(ctx, t.name) // so that it has its channels when consumers return
+	for _, subs := range t.subscriptions() {
+		for _, s := range subs {
+			if s.partition == message.AnyPartition {
+				s.end(fmt.Errorf("%w: it was reopened, so subscribe again", ErrUnavailable))
+			}
+		}
 	}
 }

@@ -114,7 +114,7 @@ func TestStuckKeyIsNamedAndStopsNoOtherChannel(t *testing.T) {
 
 		stuck := r.subscribe("stuck", 10)
 		got := stuck.expect(hot[0], "B")
-		if s := r.channelStats("stuck"); !s.OverBudget || string(s.BlockingKey) != "HOT" || s.Waiting != 1024+500 {
+		if s := r.channelStats("stuck"); !s.OverBudget || string(s.BlockingKey) != "HOT" || s.Waiting != 1024+445 {
 			t.Errorf("stats %+v", s)
 		}
 		if n := len(r.subscribe("sound", 10).drain()); n != 2002 {
@@ -123,4 +123,26 @@ func TestStuckKeyIsNamedAndStopsNoOtherChannel(t *testing.T) {
 		stuck.finish(got...)
 		sameBodies(t, slices.DeleteFunc(stuck.drain(), func(body string) bool { return body == "C" }), hot[1:])
 	}, func(c *broker.Config) { c.MaxHeldMessages, c.CacheBytes = 500, 0 })
+}
+
+func TestHeldMessagesGoBackToTheBudget(t *testing.T) {
+	for name, release := range map[string]func(*rig, *client){
+		"its consumers leave": func(_ *rig, c *client) { c.close() },
+		"it is deleted":       func(r *rig, _ *client) { r.must(r.DeleteChannel(r.t.Context(), topic, "first")) },
+	} {
+		simulate(t, func(t *testing.T, r *rig) {
+			r.createTopic(1, true, "first", "second")
+			r.must(r.tryPublish(topic, numbered("A", 0, 3000)...))
+			first := r.subscribe("first", 2)
+			r.subscribe("second", 2)
+			if waiting := r.channelStats("second").Waiting; waiting != 1024+89 {
+				t.Errorf("beside a channel that took all it could, another holds %d", waiting)
+			}
+			release(r, first)
+			time.Sleep(3 * time.Second)
+			if waiting := r.channelStats("second").Waiting; waiting != 1024+800 {
+				t.Errorf("after %s, the other channel holds %d", name, waiting)
+			}
+		}, func(c *broker.Config) { c.MaxHeldMessages = 900 })
+	}
 }

@@ -6,7 +6,9 @@ import (
 	"testing/synctest"
 
 	"example.com/strand/internal/broker"
+	"example.com/strand/internal/channel"
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/partition"
 	"example.com/strand/internal/vfs/crashfs"
 )
 
@@ -105,5 +107,29 @@ func TestOnlyATopicThatOptsOutSkipsTheSync(t *testing.T) {
 		}
 		r.restart()
 		r.subscribeTo(broker.Request{Topic: "logs", Channel: "c"}, 1).expect("1")
+	})
+}
+
+func TestRetryInTheFirstGroupOfAnEpochIsStoredOnce(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.createTopic(1, false, "c")
+		first := r.receipt(r.send(1, "1"))
+		env := &partition.Env{Node: 1, Logger: r.config.Logger, NoSpace: func() {}, Cache: partition.NewCache(1 << 20),
+			Budget: channel.NewBudget(10), Now: func() channel.Now { return channel.Now{} }}
+		twice := 0
+		for range 50 {
+			batch, done := batchOf("1"), broker.NewWaiter()
+			batch.Producer, batch.Sequence = 7, 1
+			p, err := partition.Open(env, partition.Storage{FS: r.fs.Crash(1), Dir: partitionDir}, r.Catalog().Topic(topic), 0)
+			r.must(err)
+			p.Publish(batch, done)
+			if r.receipt(done) != first {
+				twice++
+			}
+			r.must(p.Close())
+		}
+		if twice > 0 {
+			t.Errorf("stored twice in %d of 50 opens", twice)
+		}
 	})
 }

@@ -38,6 +38,7 @@ type rig struct {
 	t       *testing.T
 	config  broker.Config
 	fs      *crashfs.FS
+	reads   reads
 	keeper  *keeper
 	clients []*client
 }
@@ -73,7 +74,7 @@ func (r *rig) start() {
 	r.t.Helper()
 	guard, err := watermark.New(r.fs, minFree, r.config.Logger)
 	r.must(err)
-	r.Broker, err = broker.Open(r.t.Context(), r.config, catalog.Node{ID: 1}, r.keeper, r.fs, guard)
+	r.Broker, err = broker.Open(r.t.Context(), r.config, catalog.Node{ID: 1}, r.keeper, watchedFS{r.fs, &r.reads}, guard)
 	r.must(err)
 }
 

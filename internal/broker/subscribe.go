@@ -49,11 +49,20 @@ func (b *Broker) Subscribe(ctx context.Context, req Request) (*Subscription, err
 	if req.Partition == message.AnyPartition {
 		first, last = 0, message.Partition(len(t.replicas)-1)
 	}
+	// A partition that has failed keeps nobody from the others. Its repair ends
+	// the subscription, which then comes back for it.
 	partitions := map[message.Partition]*partition.Partition{}
 	for number := first; number <= last; number++ {
-		if partitions[number], err = t.partition(number); err != nil {
-			return nil, err
+		var p *partition.Partition
+		if p, err = t.partition(number); err == nil {
+			err = p.Err()
 		}
+		if err == nil {
+			partitions[number] = p
+		}
+	}
+	if len(partitions) == 0 {
+		return nil, err
 	}
 	ch, err := t.channelFor(ctx, req)
 	if err != nil {

@@ -46,13 +46,13 @@ func (w *Window) Requeue(c *Consumer, o message.Offset, delay time.Duration, now
 	if m == nil {
 		return false
 	}
-	w.yield = w.yield || delay <= 0 && m.attempts > 1
 	w.retry(m, delay, now)
 	return true
 }
 
 func (w *Window) retry(m *pending, delay time.Duration, now Now) {
 	w.land(m)
+	w.yield = w.yield || m.attempts > 1
 	r := Retry{Offset: m.ref.Offset, Attempts: m.attempts}
 	if delay > 0 {
 		r.Due = now.Wall + int64(delay)

@@ -32,7 +32,8 @@ func (s *share) hold(n int) {
 }
 
 // spent reports whether a window that holds back n messages may take no more.
+// None takes over eight times what it leaves, so there is some for the next.
 func (s *share) spent(n int) bool {
 	s.hold(n)
-	return n >= allowance && s.budget.left.Load() <= 0
+	return n >= allowance && int64(s.charged) >= 8*s.budget.left.Load()
 }

@@ -95,12 +95,20 @@ func (c *Cursor) Finish(r message.Range) {
 	}
 	c.high = max(c.high, r.End)
 
-	if uint64(r.End-r.Start) > uint64(len(c.retries)) {
-		maps.DeleteFunc(c.retries, func(o message.Offset, _ Retry) bool { return r.Contains(o) })
+	// A map is as slow to walk as it was ever large, so only a vast range does that.
+	const vast = 1 << 16
+	switch {
+	case len(c.retries) == 0:
 		return
+	case r.End-r.Start > vast:
+		maps.DeleteFunc(c.retries, func(o message.Offset, _ Retry) bool { return r.Contains(o) })
+	default:
+		for o := r.Start; o < r.End; o++ {
+			delete(c.retries, o)
+		}
 	}
-	for o := r.Start; o < r.End; o++ {
-		delete(c.retries, o)
+	if len(c.retries) == 0 {
+		c.retries = map[message.Offset]Retry{} // an emptied map keeps its memory
 	}
 }
 

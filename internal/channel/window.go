@@ -19,7 +19,8 @@ type Window struct {
 	// Invariant: each unfinished message below next is in pending, waits in the
 	// gate, or was reported Unreadable. Nothing at or above limit is read.
 	next, limit message.Offset
-	halted      bool // at unreadable messages, on an ordered channel
+	inherited   message.Offset // the delays from before a restart are all below this
+	halted      bool           // at unreadable messages, on an ordered channel
 
 	pending  table
 	ready    list
@@ -42,12 +43,11 @@ type Delivery struct {
 // NewWindow returns a window that starts at the cursor's floor. The owner
 // goes on updating cursor, and then tells the window with Committed or Skipped.
 func NewWindow(cursor *Cursor, order catalog.Order, budget *Budget) *Window {
-	return &Window{
-		cursor: cursor,
-		share:  share{budget: budget},
-		gate:   newGate(order),
-		next:   cursor.Floor(),
+	w := &Window{cursor: cursor, share: share{budget: budget}, gate: newGate(order), next: cursor.Floor()}
+	for o := range cursor.retries {
+		w.inherited = max(w.inherited, o+1)
 	}
+	return w
 }
 
 // Close returns the window's part of the budget.
@@ -63,6 +63,13 @@ func (w *Window) Order() catalog.Order { return w.gate.order }
 func (w *Window) SetOrder(order catalog.Order) {
 	if order != w.gate.order {
 		w.rescan(order)
+	}
+}
+
+// DropWaiters forgets the messages that wait behind keys, to read them again when asked.
+func (w *Window) DropWaiters() {
+	if w.gate.waiting > 0 {
+		w.rescan(w.gate.order)
 	}
 }
 
@@ -96,7 +103,7 @@ func (w *Window) Next() (message.Offset, bool) {
 func (w *Window) HasReady() bool { return w.ready.len > 0 }
 
 // Yielding reports whether a fresh message should be admitted before the next
-// Take, so that one requeued over and over cannot keep a small RDY to itself.
+// Take, so that one that fails over and over cannot keep a small RDY to itself.
 func (w *Window) Yielding() bool { return w.yield }
 
 // Available estimates how many messages could be handed out now.
@@ -239,11 +246,19 @@ type Stats struct {
 }
 
 // Stats describes the window.
-func (w *Window) Stats() Stats {
-	return Stats{
+func (w *Window) Stats(now Now) Stats {
+	s := Stats{
 		InFlight: w.inFlight, Deferred: len(w.deferred), Finishing: w.finishing, Waiting: w.gate.waiting,
 		Halted: w.halted, OverBudget: w.next < w.limit && w.share.spent(w.heldBack()),
 	}
+	if w.next < w.inherited {
+		for o, retry := range w.cursor.retries {
+			if retry.Due > now.Wall && w.pending.get(o) == nil {
+				s.Deferred++
+			}
+		}
+	}
+	return s
 }
 
 // Blocker returns the message with the most others waiting behind it.

@@ -150,7 +150,7 @@ func TestWindowKeepsItsPromises(t *testing.T) {
 			},
 			"crash": func(t *rapid.T) { m.window.Close(); m.cursor = reencoded(t, m.cursor); m.start() },
 			"": func(t *rapid.T) {
-				if got, want := m.window.Stats().InFlight, len(m.flight[0])+len(m.flight[1]); got != want {
+				if got, want := m.window.Stats(m.now).InFlight, len(m.flight[0])+len(m.flight[1]); got != want {
 					t.Fatalf("%d in flight, want %d", got, want)
 				}
 			},
@@ -169,7 +169,7 @@ func TestWindowKeepsItsPromises(t *testing.T) {
 			m.commit()
 		}
 		w := m.window
-		if left := m.cursor.Unfinished(message.Offset(len(m.keys))); left > 0 || w.Stats() != (Stats{}) ||
+		if left := m.cursor.Unfinished(message.Offset(len(m.keys))); left > 0 || w.Stats(m.now) != (Stats{}) ||
 			w.pending.len+len(w.gate.keys)+w.unplaced+len(m.cursor.retries) > 0 {
 			t.Fatalf("%d messages are stuck, or state is left over: %+v", left, w)
 		}

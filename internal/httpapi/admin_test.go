@@ -58,7 +58,7 @@ func TestActionsOnBothPorts(t *testing.T) {
 		f.post("/mpub"+topic, "c\nd\ne").is("OK")
 		p.act("/topic/pause"+topic, "/channel/pause"+channel)
 		f.stats("").has("topics.0.paused", "true", row+"paused", "true")
-		p.act("/topic/unpause"+topic, "/channel/unpause"+channel, "/channel/skipdamaged"+channel)
+		p.act("/topic/unpause"+topic, "/channel/unpause"+channel)
 		f.stats("").has("topics.0.paused", "false", row+"paused", "false", row+"depth", "3")
 
 		for _, order := range [][2]string{{"true", "key"}, {"partition", "partition"}, {"key", "key"}, {"false", "none"}} {

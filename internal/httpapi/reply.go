@@ -96,6 +96,7 @@ var translations = []struct {
 	{catalog.ErrTopicNotFound, http.StatusNotFound, "TOPIC_NOT_FOUND"},
 	{catalog.ErrChannelNotFound, http.StatusNotFound, "CHANNEL_NOT_FOUND"},
 	{catalog.ErrTopicExists, http.StatusConflict, "TOPIC_EXISTS"},
+	{broker.ErrNoDamage, http.StatusConflict, "NO_DAMAGE"},
 	{catalog.ErrInvalid, http.StatusBadRequest, "INVALID_REQUEST"},
 }
 

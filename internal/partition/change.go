@@ -92,7 +92,7 @@ func (p *Partition) applyChanges(e *segment.Entry) error {
 			if cursor := p.state.cursors[id]; cursor != nil {
 				cursor.Apply(&progress)
 			}
-			if ch := p.channel(id); ch != nil {
+			if ch := p.byID[id]; ch != nil {
 				ch.window.Committed(&progress, p.env.Now())
 			}
 		case changeSkip:
@@ -101,7 +101,7 @@ func (p *Partition) applyChanges(e *segment.Entry) error {
 			if cursor := p.state.cursors[id]; cursor != nil {
 				cursor.Finish(r)
 			}
-			if ch := p.channel(id); ch != nil {
+			if ch := p.byID[id]; ch != nil {
 				ch.skipped(r)
 			}
 		case changeFloor:

@@ -22,15 +22,6 @@ type liveChannel struct {
 	requeues, timeouts uint64
 }
 
-func (p *Partition) channel(id catalog.ChannelID) *liveChannel {
-	for _, ch := range p.channels {
-		if ch.id == id {
-			return ch
-		}
-	}
-	return nil
-}
-
 // Configure brings the partition in line with topic, and confirms once that is committed.
 func (p *Partition) Configure(topic *catalog.Topic, done Confirmer) {
 	p.mu.Lock()
@@ -48,11 +39,8 @@ func (p *Partition) Configure(topic *catalog.Topic, done Confirmer) {
 
 // syncChannels runs the channels that both the catalog and the log know.
 func (p *Partition) syncChannels() {
-	old := make(map[catalog.ChannelID]*liveChannel, len(p.channels))
-	for _, ch := range p.channels {
-		old[ch.id] = ch
-	}
-	p.channels = nil
+	old := p.byID
+	p.channels, p.byID = nil, make(map[catalog.ChannelID]*liveChannel, len(p.topic.Channels))
 	for _, spec := range p.topic.Channels {
 		cursor := p.state.cursors[spec.ID]
 		if cursor == nil {
@@ -67,7 +55,7 @@ func (p *Partition) syncChannels() {
 		}
 		ch.spec = spec
 		ch.applyOrder()
-		p.channels = append(p.channels, ch)
+		p.channels, p.byID[ch.id] = append(p.channels, ch), ch
 	}
 	for _, ch := range old {
 		p.dropConsumers(ch, ErrChannelGone)

@@ -51,7 +51,7 @@ func (p *Partition) Attach(id catalog.ChannelID, terms Terms, sink Sink) (*Consu
 	if p.stopped != nil {
 		return nil, p.stopped
 	}
-	ch := p.channel(id)
+	ch := p.byID[id]
 	if ch == nil {
 		return nil, ErrChannelGone
 	}
@@ -112,13 +112,17 @@ func (c *Consumer) with(f func(*liveChannel)) {
 
 // answered sees to the logging, timer and deliveries that a change to ch's window calls for.
 func (p *Partition) answered(ch *liveChannel) {
+	p.logSoon(ch)
+	p.wakeBy(ch.window.NextDue())
+	ch.wake()
+}
+
+func (p *Partition) logSoon(ch *liveChannel) {
 	if some, urgent := ch.window.Unlogged(); urgent {
 		p.kick()
 	} else if some && p.flushDue == channel.Never {
 		p.flushBy(p.env.Now().Mono.Add(progressDelay))
 	}
-	p.wakeBy(ch.window.NextDue())
-	ch.wake()
 }
 
 // Finish acknowledges spans of this partition's messages. It returns how many

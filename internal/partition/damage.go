@@ -1,9 +1,11 @@
 package partition
 
 import (
+	"errors"
 	"slices"
 
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
 	"example.com/strand/internal/segment"
 )
 
@@ -12,7 +14,20 @@ func (p *Partition) noteDamage(d *segment.Damage) {
 		return
 	}
 	p.damage = append(p.damage, d)
-	p.logger.Error("the log is damaged: restore the file, or give its messages up with POST /channel/skipdamaged", "error", d)
+	p.logger.Error("the log is damaged: restore the file and restart, or give its messages up with POST /channel/skipdamaged", "error", d)
+}
+
+// damageIn notes and returns the damage, if any, that ch met in reading from an offset.
+func (p *Partition) damageIn(err error, ch *liveChannel, from message.Offset) *segment.Damage {
+	damage, _ := errors.AsType[*segment.Damage](err)
+	if errors.Is(err, segment.ErrTrimmed) && !p.mayBeOvertaken(ch) && !ch.cursor.Finished(from) {
+		// Retention would have waited for the channel, so someone else removed the file.
+		damage = &segment.Damage{File: p.dir, Offsets: message.Range{Start: from, End: p.log.Extent().Start}}
+	}
+	if damage != nil {
+		p.noteDamage(damage)
+	}
+	return damage
 }
 
 // damageAhead returns the known damage that holds messages which ch has not finished.
@@ -25,15 +40,29 @@ func (p *Partition) damageAhead(ch *liveChannel) (ahead []*segment.Damage) {
 	return ahead
 }
 
-// SkipDamaged has a channel give up the messages that are known to be damaged.
-func (p *Partition) SkipDamaged(id catalog.ChannelID, done Confirmer) {
+// SkipDamaged has a channel give up the messages that are known to be damaged,
+// and reports whether there are any.
+func (p *Partition) SkipDamaged(id catalog.ChannelID, done Confirmer) bool {
 	p.mu.Lock()
 	var changes []byte
-	if ch := p.channel(id); ch != nil {
+	if ch := p.byID[id]; ch != nil {
+		p.probe(ch)
 		for _, d := range p.damageAhead(ch) {
 			p.logger.Warn("channel gives up damaged messages", "channel", ch.spec.Name, "damage", d)
 			changes = appendSkip(changes, id, d.Offsets)
 		}
 	}
 	p.submitChanges(changes, done)
+	return changes != nil
+}
+
+// probe reads ch's oldest unfinished message, releasing mu meanwhile. After a
+// restart, damage is not known until it is read.
+func (p *Partition) probe(ch *liveChannel) {
+	floor, reader := ch.cursor.Floor(), p.log.NewReader()
+	p.mu.Unlock()
+	_, _, err := reader.Read(floor, segment.Hint{}, 0)
+	reader.Close()
+	p.mu.Lock()
+	_ = p.damageIn(err, ch, floor) // noting it is enough
 }

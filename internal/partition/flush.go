@@ -26,10 +26,10 @@ type writer struct {
 	durable    segment.Index    // known to be synced; only a topic without fsync lets it trail
 	rolls      []message.Offset // where segments start, if the log is bounded
 	rollDue    bool
-	struggling bool // the last write was taken back
-	broken     bool // the log takes no more writes
-	quiet      int  // calls of Maintain since the last write
-	marked     bool // the last entry is a mark
+	complainAt channel.Instant // when a setback may next be logged
+	broken     bool            // the log takes no more writes
+	quiet      int             // calls of Maintain since the last write
+	marked     bool            // the last entry is a mark
 }
 
 // flush is group commit with no timer: whatever arrives during one sync goes
@@ -43,7 +43,11 @@ func (p *Partition) flush() {
 		if !more {
 			p.mu.Lock()
 			more = p.mustWrite()
-			p.flushing = more
+			if p.flushing = more; !more {
+				for _, ch := range p.channels {
+					p.logSoon(ch) // its time may have passed during the sync
+				}
+			}
 			p.mu.Unlock()
 		}
 	}
@@ -131,7 +135,7 @@ func (p *Partition) gather() segment.Tip {
 
 // synced acts on this replica holding the log up to index.
 func (p *Partition) synced(index segment.Index) error {
-	if p.setback, p.struggling = nil, false; p.fsync {
+	if p.setback = nil; p.fsync {
 		p.durable = index
 	}
 	p.leader.Synced(p.env.Node, p.leader.Epoch(), index)
@@ -157,14 +161,16 @@ func (p *Partition) synced(index segment.Index) error {
 // takeBack undoes a group that was not stored, most likely for lack of space.
 // Publishes are refused; state changes are tried again.
 func (p *Partition) takeBack(entries, outcomes int, err error) {
-	if !p.struggling {
+	now := p.env.Now().Mono
+	if now >= p.complainAt {
+		p.complainAt = now.Add(time.Minute)
 		p.logger.Error("cannot write: publishes are refused until that passes", "error", err)
 	}
-	p.uncommitted = slices.Delete(p.uncommitted, entries, len(p.uncommitted))
-	p.outcomes = slices.Delete(p.outcomes, outcomes, len(p.outcomes))
+	stored := p.uncommitted[:entries]
+	p.uncommitted, p.outcomes = nil, slices.Delete(p.outcomes, outcomes, len(p.outcomes))
 	clear(p.ahead)
-	for _, e := range p.uncommitted {
-		p.ahead[e.Producer] = e.Sequence
+	for _, e := range stored {
+		p.hold(e)
 	}
 	p.queue = slices.DeleteFunc(slices.Concat(p.group, p.queue), func(r request) bool {
 		if r.Count > 0 {
@@ -172,8 +178,8 @@ func (p *Partition) takeBack(entries, outcomes int, err error) {
 		}
 		return r.Count > 0
 	})
-	p.setback, p.struggling = err, true
-	p.flushBy(p.env.Now().Mono.Add(setbackDelay))
+	p.setback = err
+	p.flushBy(now.Add(setbackDelay))
 }
 
 // writeFailed takes any error from the log's writer.

@@ -48,6 +48,7 @@ type Storage struct {
 type Partition struct {
 	env      *Env
 	number   message.Partition
+	dir      string
 	fsync    bool
 	maxBytes int64
 	log      *segment.Log
@@ -66,6 +67,7 @@ type Partition struct {
 	state    state
 	end      segment.Tip // after the last committed entry
 	channels []*liveChannel
+	byID     map[catalog.ChannelID]*liveChannel
 	tail     tail
 	damage   []*segment.Damage
 	pipeline
@@ -77,7 +79,7 @@ type Partition struct {
 // to lead it in the epoch that topic names.
 func Open(env *Env, storage Storage, topic *catalog.Topic, number message.Partition) (*Partition, error) {
 	p := &Partition{
-		env: env, number: number, fsync: topic.Fsync, maxBytes: storage.MaxBytes,
+		env: env, number: number, dir: storage.Dir, fsync: topic.Fsync, maxBytes: storage.MaxBytes,
 		logger: env.Logger.With("topic", topic.Name, "partition", number),
 		state:  newState(), tail: tail{cache: env.Cache}, timerDue: channel.Never,
 		pipeline: pipeline{ahead: map[message.ProducerID]message.Sequence{}, flushDue: channel.Never},
@@ -134,7 +136,7 @@ func (p *Partition) Close() error {
 	for _, ch := range p.channels {
 		ch.close()
 	}
-	p.channels = nil
+	p.channels, p.byID = nil, nil
 	p.tail.clear()
 	p.mu.Unlock()
 	p.confirmAll()

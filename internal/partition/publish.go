@@ -86,17 +86,22 @@ func (p *Partition) stamp(r *request, tip segment.Tip, header segment.Header) se
 	if fresh {
 		header.Index, header.Offset, header.Position = tip.Index+1, tip.Offset, tip.Position
 		header.Count, header.Producer, header.Sequence = r.Count, r.Producer, r.Sequence
-		p.uncommitted = append(p.uncommitted, segment.Entry{Header: header, Payload: r.Records})
-		tip = tip.After(&p.uncommitted[len(p.uncommitted)-1])
-		if r.Producer != 0 {
-			p.ahead[r.Producer] = r.Sequence
-		}
+		e := segment.Entry{Header: header, Payload: r.Records}
+		p.hold(e)
+		tip = tip.After(&e)
 	}
 	if r.done != nil {
 		receipt := message.Receipt{ID: message.NewID(p.number, at.offset), Position: at.position, Size: uint32(len(r.Records))}
 		p.outcomes = append(p.outcomes, outcome{tip.Index, r.done, receipt, err})
 	}
 	return tip
+}
+
+// hold keeps e until it is committed.
+func (p *Partition) hold(e segment.Entry) {
+	if p.uncommitted = append(p.uncommitted, e); e.Producer != 0 {
+		p.ahead[e.Producer] = e.Sequence
+	}
 }
 
 // check returns where b goes, or for a retry where it went.

@@ -15,7 +15,7 @@ func (r recovery) Restore(snapshot []byte) error { return r.state.restore(snapsh
 func (r recovery) Replay(e *segment.Entry) error {
 	kept := *e
 	kept.Payload = bytes.Clone(e.Payload)
-	r.uncommitted = append(r.uncommitted, kept)
+	r.hold(kept)
 	if !r.fsync {
 		// Its recorded commit index trails by a whole segment.
 		return r.commit(e.Index)

@@ -20,6 +20,10 @@ func (p *Partition) Maintain(retention time.Duration) error {
 	p.mu.Lock()
 	stopped, established, finished, end := p.stopped, p.leader.Established(), p.finishedBelow(), p.end.Offset
 	for _, ch := range p.channels {
+		if len(ch.consumers) == 0 {
+			ch.window.DropWaiters()
+			ch.dropReadAhead()
+		}
 		ch.wake() // another channel may have freed the budget
 	}
 	p.mu.Unlock()
@@ -69,29 +73,33 @@ func (p *Partition) finishedBelow() message.Offset {
 }
 
 func (p *Partition) trim(below message.Offset, before int64) {
+	start := p.log.Extent().Start
 	deleted, err := p.log.Trim(below, before)
 	if err != nil {
 		p.logger.Error("cannot delete an old segment", "error", err)
 		p.writeFailed(err)
 	}
-	if deleted > 0 {
-		p.mu.Lock()
-		p.skipTrimmed()
-		p.mu.Unlock()
+	if deleted == 0 {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, ch := range p.channels {
+		if ch.cursor.Floor() >= start || p.mayBeOvertaken(ch) {
+			p.skipTrimmed(ch)
+		}
 	}
 }
 
-// skipTrimmed moves on the channels that hold no retention back and were overtaken by it.
-func (p *Partition) skipTrimmed() {
-	start := p.log.Extent().Start
-	for _, ch := range p.channels {
-		floor := ch.cursor.Floor()
-		if floor >= start {
-			continue
-		}
-		if p.maxBytes == 0 && !message.Ephemeral(ch.spec.Name) {
-			p.logger.Error("segments that a channel had not finished are gone", "channel", ch.spec.Name, "from", floor, "to", start)
-		}
+// mayBeOvertaken reports whether the log can start after ch's floor with nothing
+// amiss. Without fsync, a power cut can undo acknowledgements that retention acted on.
+func (p *Partition) mayBeOvertaken(ch *liveChannel) bool {
+	return !p.holdsMessages(ch.spec) || p.maxBytes > 0 || !p.fsync
+}
+
+// skipTrimmed moves ch on to the start of the log, if that has passed it.
+func (p *Partition) skipTrimmed(ch *liveChannel) {
+	if start := p.log.Extent().Start; ch.cursor.Floor() < start {
 		p.queue = append(p.queue, request{Batch: message.Batch{Records: appendSkip(nil, ch.id, message.Range{End: start})}})
 		p.kick()
 	}

@@ -67,18 +67,17 @@ func (p *Partition) readFrom(ch *liveChannel, r *segment.Reader, from message.Of
 	entries, hint, err := r.Read(from, hint, ch.cache.readBytes())
 	p.mu.Lock()
 	ch.reading, ch.hint = false, hint
-	if p.channel(ch.id) == nil {
+	if p.byID[ch.id] == nil {
 		return
 	}
 	ch.readAhead.replace(ch.cache, entries)
 
-	if damage, ok := errors.AsType[*segment.Damage](err); ok {
-		p.noteDamage(damage)
+	if damage := p.damageIn(err, ch, from); damage != nil {
 		if next, _ := ch.window.Next(); damage.Offsets.Contains(next) {
 			ch.window.Unreadable(damage.Offsets.End)
 		}
 	} else if errors.Is(err, segment.ErrTrimmed) {
-		p.skipTrimmed()
+		p.skipTrimmed(ch)
 		p.pauseReading(ch, progressDelay)
 	} else if ch.readAhead.find(from) == nil {
 		p.logger.Error("cannot read the log; trying again", "channel", ch.spec.Name, "offset", from, "error", err)

@@ -45,7 +45,7 @@ func (p *Partition) Stats() Stats {
 			unclaimed = limit
 		}
 		c := ChannelStats{
-			Stats: ch.window.Stats(), Order: ch.window.Order(), Messages: uint64(limit - min(limit, ch.cursor.Start())),
+			Stats: ch.window.Stats(p.env.Now()), Order: ch.window.Order(), Messages: uint64(limit - min(limit, ch.cursor.Start())),
 			Requeues: ch.requeues, Timeouts: ch.timeouts, Damage: p.damageAhead(ch),
 		}
 		c.Depth = ch.cursor.Unfinished(limit) - uint64(c.InFlight+c.Deferred+c.Finishing)

@@ -16,7 +16,7 @@ import (
 
 const (
 	defaultMinFree = 256 << 20
-	// The reserve is a file of ours to delete when another program fills the disk.
+	// The reserve is a file of ours to shrink when another program fills the disk.
 	reserveName     = "reserve"
 	maxReserveBytes = 16 << 20
 )
@@ -25,6 +25,7 @@ const (
 type Guard struct {
 	fs      vfs.FS
 	minFree int64
+	reserve int64
 	logger  *slog.Logger
 
 	allowance atomic.Int64 // bytes that may be admitted before looking again
@@ -45,7 +46,10 @@ func New(fsys vfs.FS, minFree int64, logger *slog.Logger) (*Guard, error) {
 	if minFree == 0 {
 		minFree = min(defaultMinFree, space.Total/20)
 	}
-	g := &Guard{fs: fsys, minFree: minFree, logger: logger}
+	g := &Guard{fs: fsys, minFree: minFree, reserve: min(maxReserveBytes, minFree/2), logger: logger}
+	if space.Free < g.reserve/4 {
+		g.release(0) // starting writes to the catalog and to every partition
+	}
 	g.Check()
 	return g, nil
 }
@@ -76,7 +80,7 @@ func (g *Guard) measure(want int64) (free int64, err error) {
 	return space.Free, fmt.Errorf("%w: %d bytes are free, and --min-free-disk keeps %d", segment.ErrNoSpace, space.Free, g.minFree)
 }
 
-// Starved says that a write found the disk full. The next Check gives up the reserve.
+// Starved says that a write found the disk full. The next Check gives up some of the reserve.
 func (g *Guard) Starved() { g.starved.Store(true) }
 
 // Check looks at the disk, tends the reserve, and reports whether space is so
@@ -96,16 +100,30 @@ func (g *Guard) Check() (low bool) {
 		return false
 	}
 
-	reserve, starved := min(maxReserveBytes, g.minFree/2), g.starved.Swap(false)
-	if starved || free < reserve {
-		g.reserved = false
-		if err := g.fs.Remove(reserveName); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			g.logger.Error("cannot give up the disk reserve", "error", err)
-		}
-	} else if !g.reserved && free >= g.minFree+reserve {
-		g.reserved = g.fs.Reserve(reserveName, reserve) == nil
+	starved := g.starved.Swap(false)
+	if starved {
+		// The rest is for a restart, since whoever filled the disk may take this too.
+		g.release(g.reserve / 4)
+	} else if !g.reserved && free >= g.minFree+g.reserve {
+		g.reserved = g.fs.Reserve(reserveName, g.reserve) == nil
 	}
 	return starved || free < 2*g.minFree
+}
+
+// release gives up half of the reserve, but keeps at least floor bytes.
+func (g *Guard) release(floor int64) {
+	size, err := g.fs.Size(reserveName)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && size <= floor {
+		return
+	}
+	g.reserved = false
+	f, err := g.fs.Open(reserveName, vfs.Write)
+	if err == nil {
+		err = errors.Join(f.Truncate(max(size/2, floor)), f.Sync(), f.Close())
+	}
+	if err != nil {
+		g.logger.Error("cannot give up the disk reserve", "error", err)
+	}
 }
 
 // Err returns why publishes are refused, or nil.

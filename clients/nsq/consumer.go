@@ -21,6 +21,7 @@ type Consumer struct {
 	directory      *directory
 	inbox          *inbox
 	lost           signal // a node needs to be dialled again
+	stale          signal // a lookup is due
 
 	running  context.Context // ends with Stop
 	stop     context.CancelCauseFunc
@@ -62,6 +63,7 @@ func NewConsumer(topic, channel string, cfg *Config) (*Consumer, error) {
 		cfg:       *cfg,
 		directory: newDirectory(cfg.DialTimeout),
 		lost:      newSignal(),
+		stale:     newSignal(),
 		nodes:     map[string]*node{},
 	}
 	c.inbox = newInbox(&c.cfg)

@@ -11,7 +11,8 @@ import (
 )
 
 // lookupPatience is how long connecting waits for a lookup before it leaves
-// that to the background.
+// that to the background. The wait lets a program publish right after it
+// connects, and a silent address cannot be told from one about to answer.
 const lookupPatience = 200 * time.Millisecond
 
 // node is a broker that a consumer keeps a connection to. The consumer's lock
@@ -138,6 +139,7 @@ func (c *Consumer) startWatching() error {
 	if !c.watching {
 		c.watching = true
 		c.network.Go(c.watch)
+		c.network.Go(c.lookUp)
 	}
 	return nil
 }
@@ -145,7 +147,6 @@ func (c *Consumer) startWatching() error {
 // watch looks for new nodes now and then, and for lost ones with a growing pause.
 func (c *Consumer) watch() {
 	failures := 0
-	var lookupErr error
 	for {
 		waiting := time.Now()
 		select {
@@ -159,7 +160,20 @@ func (c *Consumer) watch() {
 		if failures++; !pause(c.running, failures) {
 			return
 		}
-		c.connectAll() // known nodes need not wait for a lookup
+		c.connectAll()
+		c.stale.raise()
+	}
+}
+
+// lookUp runs apart from watch, so that known nodes never wait for a lookup.
+func (c *Consumer) lookUp() {
+	var lookupErr error
+	for {
+		select {
+		case <-c.stale:
+		case <-c.running.Done():
+			return
+		}
 		_, err := c.discover()
 		if err != nil && !errors.Is(err, ErrNotConnected) && c.running.Err() == nil {
 			c.log(retryLevel(lookupErr == nil), "lookup failed", "error", err)

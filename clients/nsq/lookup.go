@@ -62,48 +62,58 @@ func (d *directory) add(addresses ...string) error {
 }
 
 // nodes asks every address at once, those added meanwhile too, and returns the
-// TCP addresses in the first good answer.
+// TCP addresses in the first good answer. An address that fails is asked again,
+// on its own back-off, until every other has failed too.
 func (d *directory) nodes(ctx context.Context) ([]string, error) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	type answer struct {
-		nodes []string
-		err   error
-	}
-	answers := make(chan answer)
-	var errs []error
-	for asked := 0; ; {
+	answers := make(chan lookupAnswer)
+	var errs []error // the latest, by address
+	for {
 		d.mu.Lock()
 		urls, added := d.urls, d.added.next()
 		d.mu.Unlock()
-		switch len(urls) {
-		case 0:
+		if len(urls) == 0 {
 			return nil, ErrNotConnected
-		case len(errs):
+		}
+		for i := len(errs); i < len(urls); i++ {
+			errs = append(errs, nil)
+			wg.Go(func() { d.keepAsking(ctx, i, urls[i], answers) })
+		}
+		if !slices.Contains(errs, nil) {
 			return nil, errors.Join(errs...)
 		}
-		for _, u := range urls[asked:] {
-			wg.Go(func() {
-				nodes, err := d.ask(ctx, u)
-				select {
-				case answers <- answer{nodes, err}:
-				case <-ctx.Done():
-				}
-			})
-		}
-		asked = len(urls)
 		select {
 		case a := <-answers:
 			if a.err == nil {
 				return a.nodes, nil
 			}
-			errs = append(errs, a.err)
+			errs[a.index] = a.err
 		case <-added:
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+type lookupAnswer struct {
+	index int // in directory.urls
+	nodes []string
+	err   error
+}
+
+func (d *directory) keepAsking(ctx context.Context, index int, address string, answers chan<- lookupAnswer) {
+	for failures := 0; pause(ctx, failures); failures++ {
+		nodes, err := d.ask(ctx, address)
+		select {
+		case answers <- lookupAnswer{index, nodes, err}:
+		case <-ctx.Done():
+		}
+		if err == nil {
+			return
 		}
 	}
 }

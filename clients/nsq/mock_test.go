@@ -133,15 +133,17 @@ func serveHTTP(t testing.TB, handler http.HandlerFunc) string {
 }
 
 // lookupOf serves a lookup address that lists the given nodes.
-func lookupOf(t testing.TB, nodes ...string) string {
+func lookupOf(t testing.TB, nodes ...string) string { return serveHTTP(t, listing(nodes...)) }
+
+func listing(nodes ...string) http.HandlerFunc {
 	var list []string
 	for _, address := range nodes {
 		host, port, _ := net.SplitHostPort(address)
 		list = append(list, fmt.Sprintf(`{"broadcast_address":%q,"tcp_port":%s}`, host, port))
 	}
-	return serveHTTP(t, func(w http.ResponseWriter, _ *http.Request) {
+	return func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `{"producers":[%s]}`, strings.Join(list, ","))
-	})
+	}
 }
 
 // mock is a node that a test plays by hand.

@@ -122,10 +122,13 @@ func (t ticket) outcome() (NewMessageID, uint64, uint32, error) {
 // ledger accounts for what a producer has accepted and not yet answered for.
 type ledger struct {
 	queuedBytes int
-	unreported  int                    // asynchronous calls whose outcome is not yet sent
+	unreported  int                    // asynchronous calls whose outcome is neither sent nor in a backlog
 	reports     []*ProducerTransaction // outcomes to send, oldest first
 	reportable  signal
 	changed     change // of room, routes, or being stopped
+
+	backlogs map[chan *ProducerTransaction]*backlog
+	unread   int // outcomes in them all
 }
 
 // end wakes the batch's callers, once its receipt, err or moved is set.

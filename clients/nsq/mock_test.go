@@ -13,6 +13,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -351,4 +352,23 @@ func (p *peer) expectFins(ids ...message.ID) {
 func (p *peer) expectAbout(verb string, id message.ID, rest string) {
 	p.t.Helper()
 	p.expect(verb + " " + string(wire.AppendID(nil, id, 0)) + rest)
+}
+
+// logLines is a Logger that keeps what it is given.
+type logLines struct {
+	mu    sync.Mutex
+	lines []string
+}
+
+func (l *logLines) Output(_ int, line string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lines = append(l.lines, line)
+	return nil
+}
+
+func (l *logLines) count(text string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Count(strings.Join(l.lines, "\n"), text)
 }

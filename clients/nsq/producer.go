@@ -49,7 +49,7 @@ func NewTopicProducerMgr(topics []string, cfg *Config) (*TopicProducerMgr, error
 		cfg:       *cfg,
 		directory: newDirectory(cfg.DialTimeout),
 		clock:     time.NewTimer(tickInterval),
-		ledger:    ledger{reportable: newSignal()},
+		ledger:    ledger{reportable: newSignal(), backlogs: map[chan *ProducerTransaction]*backlog{}},
 		topics:    map[string]*topic{},
 		busy:      map[*topic]struct{}{},
 		links:     map[string]*link{},

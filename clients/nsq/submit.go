@@ -87,7 +87,7 @@ func (p *TopicProducerMgr) topic(name string) (*topic, error) {
 
 func (p *TopicProducerMgr) admits(t *topic, c *call) bool {
 	return t.lanes != nil && p.ledger.queuedBytes < p.cfg.MaxQueuedBytes &&
-		(c.txn == nil || p.ledger.unreported < maxUnreported)
+		(c.txn == nil || p.ledger.hasRoomFor(c.txn.done))
 }
 
 func (p *TopicProducerMgr) awaitAdmission(ctx context.Context, t *topic, c *call) error {

@@ -92,8 +92,9 @@ func (c *Consumer) IsStarved() bool { return c.inbox.starved() }
 
 // Stop asks for no more messages, lets the handlers finish those that have
 // arrived, and closes StopChan once the broker has read the responses. After
-// DrainTimeout it disconnects, and the broker requeues the rest. Stop does not
-// wait, so a handler may call it.
+// DrainTimeout it disconnects, and the broker requeues the rest. With nothing
+// left to handle, it gives a silent broker two seconds. Stop does not wait, so
+// a handler may call it.
 func (c *Consumer) Stop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -233,6 +233,25 @@ func TestConsumerStop(t *testing.T) {
 		p.expectHangUp()
 		equal(t, "finished", c.Stats().MessagesFinished, 0)
 	})
+	for name, busy := range map[string]bool{"idle, with a deaf node": false, "drained, with a deaf node": true} {
+		t.Run(name, func(t *testing.T) {
+			g := newGate(t)
+			c := newConsumer(t, 1, g.handle, func(c *nsq.Config) { c.DrainTimeout = time.Hour })
+			p := newMock(t).connect(c, 2)
+			if busy {
+				p.deliver(1, 1, "a")
+				p.sync()
+			}
+			stopped := background(func() error { return c.StopContext(t.Context()) })
+			p.expect("CLS")
+			if busy {
+				g.expect("a").result <- nil
+				p.expectFins(1)
+			}
+			must(t, receive(t, stopped))
+			p.expectHangUp()
+		})
+	}
 	t.Run("while it looks for a node", func(t *testing.T) {
 		c := newConsumer(t, 1, newGate(t).handle, func(c *nsq.Config) { c.DialTimeout = time.Hour })
 		must(t, c.ConnectToNSQLookupd(listen(t).Addr().String()))

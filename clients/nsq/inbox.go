@@ -235,7 +235,8 @@ func (in *inbox) retire(s *session) {
 	case s.open > 0:
 	case s.dead:
 		in.sessions = slices.DeleteFunc(in.sessions, func(other *session) bool { return other == s })
-	case s.closeWait:
+	case s.closing:
+		s.drainedAt = in.clock()
 		s.wakeWriter()
 	}
 }

@@ -9,7 +9,8 @@ import (
 	"example.com/strand/internal/wire"
 )
 
-// closePatience is how long a drained consumer waits for the node to hang up.
+// closePatience is how long a stopping consumer that holds nothing waits for
+// CLOSE_WAIT, and then for the node to hang up.
 const closePatience = 2 * time.Second
 
 // serve carries a session over its connection until either ends.
@@ -67,6 +68,9 @@ func (c *Consumer) takeResponse(s *session, data []byte) error {
 
 func (c *Consumer) writeResponses(ctx context.Context, conn *conn, s *session) error {
 	defer context.AfterFunc(ctx, s.wake.raise)()
+	alarm := time.AfterFunc(closePatience, s.wake.raise)
+	alarm.Stop()
+	defer alarm.Stop()
 	var buf []byte
 	for last := false; !last; {
 		<-s.wake
@@ -76,11 +80,18 @@ func (c *Consumer) writeResponses(ctx context.Context, conn *conn, s *session) e
 		runtime.Gosched() // handlers that are ready to run get to share the write
 		c.inbox.mu.Lock()
 		buf, last = s.flush(buf[:0])
+		waited, drained := s.drainedFor()
 		c.inbox.mu.Unlock()
 		if len(buf) > 0 {
 			if err := conn.write(buf); err != nil {
 				return err
 			}
+		}
+		if drained && !last {
+			if waited >= closePatience {
+				return errors.New("the node did not answer CLS")
+			}
+			alarm.Reset(closePatience - waited)
 		}
 	}
 	// The node hangs up once it has read to the end, and so has every response.

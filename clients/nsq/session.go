@@ -28,6 +28,7 @@ type session struct {
 	closing   bool // CLS is sent or owed
 	closeWait bool // no more messages will come
 	dead      bool
+	drainedAt time.Duration // when it began closing, or last came to hold nothing since
 
 	commands []byte
 	fins     []message.Span
@@ -105,8 +106,16 @@ func (s *session) setReady(n int) {
 }
 
 func (s *session) askToClose() {
-	s.closing = true
+	s.closing, s.drainedAt = true, s.inbox.clock()
 	s.send([]byte("CLS\n"))
+}
+
+// drainedFor reports whether it is closing and holds nothing, and for how long.
+func (s *session) drainedFor() (time.Duration, bool) {
+	if !s.closing || s.open > 0 {
+		return 0, false
+	}
+	return s.inbox.clock() - s.drainedAt, true
 }
 
 // flush appends all that is owed to buf, and reports whether it is the last.

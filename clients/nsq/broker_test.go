@@ -22,6 +22,7 @@ import (
 	"example.com/strand/clients/nsqtest"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/node"
+	"example.com/strand/internal/wire"
 )
 
 func startBroker(t *testing.T, partitions int, ordered bool) *nsqtest.Broker {
@@ -306,4 +307,38 @@ func TestAHandlerSlowerThanTheTimeoutStillFinishes(t *testing.T) {
 	eventually(t, "it is delivered again", func() bool { return c.Stats().MessagesReceived > 1 })
 	slow.result <- nil
 	g.expect("next").result <- nil
+}
+
+func TestKeysOnAPlainTopicDrawOneWarning(t *testing.T) {
+	b := startBroker(t, 2, false)
+	b.CreateTopic("keyless", 1, false)
+	b.CreateTopic("ordered", 1, true)
+	p := newProducer(t, b.TCPAddress)
+	var log logLines
+	p.SetLogger(&log, nsq.LogLevelWarning)
+	for range 3 {
+		must(t, p.Publish("keyless", []byte("x")))
+		must(t, p.Publish("t", []byte("x")))
+		for _, topic := range []string{"t", "ordered", "new"} {
+			must(t, p.PublishOrderedAsync(topic, []byte("k"), []byte("x"), nil))
+		}
+	}
+	p.Stop()
+	equal(t, "warnings", log.count("is not ordered"), 1)
+	equal(t, "warnings about t", log.count(`channels that ask for it topic="t"`), 1)
+}
+
+func TestATopicRemadePlainDrawsTheWarning(t *testing.T) {
+	route := partitions(1, 1)
+	route.Ordered = true
+	s := newStage(t, route)
+	var log logLines
+	s.p.SetLogger(&log, nsq.LogLevelWarning)
+	s.fly("k", "a")
+	s.refuse(wire.TopicNotExist)
+	s.route(partitions(2, 1))
+	s.batch()
+	s.confirm(1)
+	s.p.Stop()
+	equal(t, "warnings", log.count("is not ordered"), 1)
 }

@@ -111,6 +111,7 @@ func (p *TopicProducerMgr) follow(t *topic, route wire.Route, home *link) {
 	if !t.adopt(route, home.conn.features) {
 		return
 	}
+	p.checkOrdered(t) // it may have been made anew under calls that are queued
 	for i, l := range t.lanes {
 		if l.flying == 0 {
 			if k := p.link(cmp.Or(route.Leaders[i], home.address)); k != l.link {

@@ -59,6 +59,9 @@ func (p *TopicProducerMgr) submit(ctx context.Context, name string, c *call) tic
 		p.refresh(t) // the limits that refused it may be out of date
 		return queued
 	}
+	if c.keyed {
+		p.checkOrdered(t)
+	}
 	if c.txn != nil {
 		p.ledger.unreported++
 	}
@@ -68,6 +71,18 @@ func (p *TopicProducerMgr) submit(ctx context.Context, name string, c *call) tic
 		p.dispatch(queued.batch.lane)
 	}
 	return queued
+}
+
+// checkOrdered warns, once, that a topic which is given keys is not ordered.
+// The lock is held, so another goroutine does the logging.
+func (p *TopicProducerMgr) checkOrdered(t *topic) {
+	if t.keyed && !t.route.Ordered && !t.warned {
+		t.warned = true
+		p.wg.Go(func() {
+			p.log(LogLevelWarning, "keyed messages are going to a topic that is not ordered; "+
+				"their order holds only on channels that ask for it", "topic", t.name)
+		})
+	}
 }
 
 func (p *TopicProducerMgr) topic(name string) (*topic, error) {

@@ -23,6 +23,7 @@ type topic struct {
 	waiters map[*waiter]struct{}
 
 	keyed     bool  // if it has to be created, it must be ordered
+	warned    bool  // that it has keys and is not ordered
 	resolving bool  // a goroutine is fetching its route
 	tries     int   // at routing it, since a batch was last stored
 	trouble   error // the latest reason to retry

@@ -139,3 +139,29 @@ func TestDeletingDropsConsumers(t *testing.T) {
 	other.refused(wire.SubFailed, "")
 	other.closed()
 }
+
+// Bursts of FINs make the reader nap. A lone one afterwards must still wake it.
+func TestLoneFINIsTakenAfterABurst(t *testing.T) {
+	s := start(t)
+	const window, bursts, each = 400, 20, 50
+	s.publish("t", numbered("m", window+bursts*(each+1))...)
+	c := s.dial(t, "SUB t c\n")
+	c.send("RDY 400\n")
+	var held []delivery
+	for range window {
+		held = append(held, c.message())
+	}
+	for range bursts {
+		for _, n := range []int{each, 1} {
+			var fins []string
+			for _, m := range held[:n] {
+				fins = append(fins, m.fin())
+			}
+			c.send(fins...)
+			for held = held[n:]; len(held) < window; {
+				held = append(held, c.message())
+			}
+		}
+	}
+	equal(t, "messages finished", s.consumers("t")[0].Finishes, bursts*(each+1))
+}

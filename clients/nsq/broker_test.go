@@ -342,3 +342,35 @@ func TestATopicRemadePlainDrawsTheWarning(t *testing.T) {
 	s.p.Stop()
 	equal(t, "warnings", log.count("is not ordered"), 1)
 }
+
+func TestWaitingForAHandlerSpendsNoAttempts(t *testing.T) {
+	const total, timeout = 12, 2 * time.Second
+	b := startBroker(t, 1, false)
+	p := newProducer(t, b.TCPAddress)
+	for range total {
+		must(t, p.Publish("t", []byte("x")))
+	}
+	attempts := make(chan uint16, total)
+	c := newConsumer(t, 1, func(m *nsq.Message) error {
+		time.Sleep(2 * timeout / total)
+		attempts <- m.Attempts
+		return nil
+	}, maxInFlight(total), func(c *nsq.Config) { c.MsgTimeout, c.MaxAttempts = timeout, 1 })
+	must(t, c.ConnectToNSQD(b.TCPAddress, 0))
+	for range total {
+		equal(t, "attempts", receive(t, attempts), 1)
+	}
+	equal(t, "deliveries", c.Stats().MessagesReceived, total)
+}
+
+func TestAHungConsumerLetsGoOfWhatWaits(t *testing.T) {
+	b := startBroker(t, 1, false)
+	g := &gate{t, make(chan turn, 10)}
+	hung := newConsumer(t, 1, g.handle, func(c *nsq.Config) { c.MsgTimeout = time.Second })
+	must(t, hung.ConnectToNSQD(b.TCPAddress, 0))
+	must(t, newProducer(t, b.TCPAddress).MultiPublish("t", [][]byte{[]byte("stuck"), []byte("waits")}))
+	g.expect("stuck")
+	hung.ChangeMaxInFlight(0)
+	_, got := collect(t, b)
+	equal(t, "bodies", len(map[string]bool{string(receive(t, got).Body): true, string(receive(t, got).Body): true}), 2)
+}

@@ -35,7 +35,8 @@ type Config struct {
 	// means two for each handler.
 	MaxInFlight int
 	// MaxAttempts is how many deliveries of a message reach the handler. Later
-	// ones go to its FailedMessageLogger and are requeued. Zero means no limit.
+	// ones go to its FailedMessageLogger and are requeued, until a consumer with
+	// a higher limit takes them. Zero means no limit.
 	MaxAttempts uint16
 	// MsgTimeout is how long a handler has before the broker delivers its
 	// message again. Zero means the broker's default.

@@ -67,6 +67,7 @@ func NewConsumer(topic, channel string, cfg *Config) (*Consumer, error) {
 		nodes:     map[string]*node{},
 	}
 	c.inbox = newInbox(&c.cfg)
+	c.inbox.barrier = routeCommand(topic, cfg.EnableOrdered)
 	c.running, c.stop = context.WithCancelCause(context.Background())
 	c.draining, c.abort = context.WithCancelCause(context.Background())
 	return c, nil

@@ -140,6 +140,7 @@ func (c *Consumer) startWatching() error {
 		c.watching = true
 		c.network.Go(c.watch)
 		c.network.Go(c.lookUp)
+		c.handlers.Go(c.keepAlive) // like them, it ends when the inbox closes
 	}
 	return nil
 }

@@ -17,8 +17,10 @@ import (
 // here only if two deliveries of one message never overlap, and if none starts
 // once the broker may have moved on. redelivery.go sees to the first.
 type inbox struct {
-	cfg   *Config
-	clock func() time.Duration
+	cfg     *Config
+	clock   func() time.Duration
+	barrier []byte // a command that draws a reply; see renewal
+	look    signal // wakes keepAlive
 
 	// mu guards the rest, and every session and parcel.
 	mu       sync.Mutex
@@ -30,6 +32,10 @@ type inbox struct {
 	stats    ConsumerStats
 	draining bool
 	closed   bool
+
+	progressed   time.Duration // when a handler last came for a message, or touched one
+	looking      bool          // keepAlive will look at the queue without being woken
+	arrivalsSeen uint64        // by keepAlive
 
 	// Handlers wake one at a time, each calling the next if it leaves work behind.
 	// Quick ones are then few, and a slow one holds only its own message.
@@ -43,6 +49,7 @@ func newInbox(cfg *Config) *inbox {
 	in := &inbox{
 		cfg:    cfg,
 		clock:  func() time.Duration { return time.Since(start) },
+		look:   newSignal(),
 		parked: map[message.ID]*Message{},
 		window: window{fixed: cfg.MaxInFlight, isFixed: cfg.MaxInFlight > 0},
 	}
@@ -54,6 +61,7 @@ func newInbox(cfg *Config) *inbox {
 func (in *inbox) admit(p *parcel) error {
 	p.arrived = in.clock()
 	s := p.session
+	p.expires = p.arrived + s.lease()
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for in.head < len(in.queue) && in.queue[in.head].from.lapsed(p.arrived) {
@@ -74,6 +82,10 @@ func (in *inbox) admit(p *parcel) error {
 		}
 	}
 	in.wakeHandler()
+	if !in.looking {
+		in.looking = true
+		in.look.raise()
+	}
 	return nil
 }
 
@@ -106,6 +118,7 @@ func (in *inbox) start() *Message {
 	for in.head < len(in.queue) {
 		m, now := in.pop(), in.clock()
 		p := m.from
+		in.progressed = now
 		if p.lapsed(now) {
 			in.end(m)
 			continue
@@ -117,12 +130,6 @@ func (in *inbox) start() *Message {
 		return m
 	}
 	return nil
-}
-
-// lapsed reports whether the broker may have given a parcel's waiting messages
-// to someone else. Its clock started before ours, hence the margin.
-func (p *parcel) lapsed(now time.Duration) bool {
-	return now-p.arrived > p.session.timeout-p.session.timeout/10
 }
 
 func (in *inbox) pop() *Message {
@@ -203,6 +210,7 @@ func (in *inbox) join(address string, features *wire.Features) *session {
 	defer in.mu.Unlock()
 	in.sessions = append(in.sessions, s)
 	in.stats.Connections++
+	in.looking = false // its timeout may be shorter than the others'
 	in.share()
 	if in.draining {
 		s.askToClose()
@@ -257,4 +265,5 @@ func (in *inbox) close() {
 	defer in.mu.Unlock()
 	in.closed = true
 	in.work.Broadcast()
+	in.look.raise()
 }

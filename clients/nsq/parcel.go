@@ -29,8 +29,10 @@ type parcel struct {
 	arrived  time.Duration // on the inbox's clock
 
 	// Guarded by the inbox's lock.
-	open int // messages that have not ended
-	slot int // in session.held
+	open     int           // messages that have not ended
+	slot     int           // in session.held
+	expires  time.Duration // when its waiting messages lapse
+	promised time.Duration // what expires becomes if the session's renewal succeeds
 }
 
 // unpack decodes a FrameRun of at most limit messages, whose bodies stay in data.
@@ -99,6 +101,6 @@ func (p *parcel) OnTouch(m *Message) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if m = &p.messages[m.index]; m.phase != ended {
-		p.session.touch(m.id())
+		in.touch(m)
 	}
 }

@@ -38,7 +38,11 @@ func (c *Consumer) readMessages(conn *conn, s *session) error {
 			err = c.takeResponse(s, data)
 		case typ == wire.FrameError:
 			err = ErrProtocol{string(data)}
-			if code := codeOf(err); code == wire.FinFailed || code == wire.ReqFailed || code == wire.TouchFailed {
+			code := codeOf(err)
+			if code == wire.TouchFailed {
+				s.touchRefused()
+			}
+			if code == wire.FinFailed || code == wire.ReqFailed || code == wire.TouchFailed {
 				c.log(LogLevelWarning, "a response came after its message's timeout", "node", s.address, "error", err)
 				err = nil
 			}
@@ -60,6 +64,11 @@ func (c *Consumer) takeResponse(s *session, data []byte) error {
 	case string(data) == wire.CloseWait && s.closing:
 		s.closeWait = true
 		s.wakeWriter()
+	case s.renewal.asked:
+		if _, err := parseRoute(data, nil); err != nil {
+			return err
+		}
+		s.confirm()
 	default:
 		return unexpectedFrame(wire.FrameResponse, data)
 	}

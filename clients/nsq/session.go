@@ -15,12 +15,13 @@ import (
 // session is what a consumer knows of one connection: the messages that it
 // holds from it, and the commands that it owes it. It does no I/O.
 type session struct {
-	inbox     *inbox
-	address   string
-	timeout   time.Duration
-	maxReady  int
-	wake      signal       // for its writer
-	peakReady atomic.Int64 // read without the lock
+	inbox      *inbox
+	address    string
+	timeout    time.Duration
+	maxTimeout time.Duration // from delivery, however often a message is touched
+	maxReady   int
+	wake       signal       // for its writer
+	peakReady  atomic.Int64 // read without the lock
 
 	held      []holding
 	open      int // messages that have not ended
@@ -34,6 +35,7 @@ type session struct {
 	fins     []message.Span
 	finished recentIDs // fins that were sent
 	woken    bool
+	renewal  renewal
 }
 
 // holding keeps a parcel's ids beside it, so that a search stays in one array.
@@ -44,12 +46,18 @@ type holding struct {
 
 func newSession(in *inbox, address string, f *wire.Features) *session {
 	return &session{
-		inbox:    in,
-		address:  address,
-		timeout:  time.Duration(min(f.MsgTimeout, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond,
-		maxReady: min(f.MaxRdyCount, math.MaxInt32),
-		wake:     newSignal(),
+		inbox:      in,
+		address:    address,
+		timeout:    fromMillis(f.MsgTimeout),
+		maxTimeout: fromMillis(f.MaxMsgTimeout),
+		maxReady:   min(f.MaxRdyCount, math.MaxInt32),
+		wake:       newSignal(),
 	}
+}
+
+// fromMillis leaves room to add the result to a reading of the clock.
+func fromMillis(ms int64) time.Duration {
+	return time.Duration(min(max(ms, 0), math.MaxInt64/2/int64(time.Millisecond))) * time.Millisecond
 }
 
 func (s *session) hold(p *parcel) {

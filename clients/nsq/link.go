@@ -160,8 +160,8 @@ func (p *TopicProducerMgr) writeRequests(ctx context.Context, k *link) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		runtime.Gosched() // callers woken by one confirm get to join one batch
 		p.mu.Lock()
+		p.gather()
 		p.collect(k, &out)
 		p.mu.Unlock()
 		if out.size == 0 {
@@ -180,6 +180,21 @@ func (p *TopicProducerMgr) writeRequests(ctx context.Context, k *link) error {
 			return err
 		}
 		out.reset()
+	}
+}
+
+// gather yields while calls keep arriving, so that the callers woken by one
+// confirm join one batch. The lock is held, and released meanwhile.
+func (p *TopicProducerMgr) gather() {
+	const maxYields = 4
+	for range maxYields {
+		before := p.ledger.queuedBytes
+		p.mu.Unlock()
+		runtime.Gosched()
+		p.mu.Lock()
+		if p.ledger.queuedBytes == before {
+			return
+		}
 	}
 }
 

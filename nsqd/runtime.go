@@ -18,10 +18,10 @@ func tuneRuntime() {
 	}
 	if os.Getenv("GOGC") == "" {
 		// Batches pass through a small heap at hundreds of megabytes a second.
-		// This leaves 7 MB for garbage and a quarter of what is live, where the
+		// This leaves 5 MB for garbage and a fifth of what is live, where the
 		// default collects too often when little is and doubles memory when much is.
-		ballast = make([]byte, 28<<20)
-		debug.SetGCPercent(25)
+		ballast = make([]byte, 25<<20)
+		debug.SetGCPercent(20)
 		runtime.KeepAlive(ballast)
 	}
 }

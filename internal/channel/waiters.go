@@ -24,6 +24,7 @@ type waiters struct {
 type spot struct {
 	offset message.Offset
 	entry  segment.FilePos // it falls at a new segment, and the difference wraps
+	size   uint32
 }
 
 func (q *waiters) push(r Ref) {
@@ -34,8 +35,8 @@ func (q *waiters) push(r Ref) {
 	}
 	b := binary.BigEndian.AppendUint32(q.chunks[last], r.CRC)
 	b = codec.Append(b, r.Offset-q.pushed.offset)
-	q.chunks[last] = codec.Append(b, uint32(r.Entry-q.pushed.entry), r.Within, r.Size)
-	q.pushed = spot{r.Offset, r.Entry}
+	q.chunks[last] = codec.Append(b, uint32(r.Entry-q.pushed.entry), r.Within, r.Size^q.pushed.size)
+	q.pushed = spot{r.Offset, r.Entry, r.Size}
 	q.len++
 }
 
@@ -43,7 +44,9 @@ func (q *waiters) pop() Ref {
 	crc, d := binary.BigEndian.Uint32(q.chunks[0]), codec.NewDecoder(q.chunks[0][4:])
 	q.popped.offset += codec.Next[message.Offset](d)
 	q.popped.entry += codec.Next[segment.FilePos](d)
-	r := Ref{q.popped.offset, q.popped.entry, codec.Next[uint32](d), codec.Next[uint32](d), crc}
+	within := codec.Next[uint32](d)
+	q.popped.size ^= codec.Next[uint32](d)
+	r := Ref{q.popped.offset, q.popped.entry, within, q.popped.size, crc}
 	if q.chunks[0] = d.Rest(); len(q.chunks[0]) == 0 {
 		q.chunks[0], q.chunks = nil, q.chunks[1:]
 	}

@@ -28,7 +28,7 @@ type batches struct {
 }
 
 func cost(e *segment.Entry) int64 {
-	const overhead = 128
+	const overhead = 256 // its Entry, with the slack of its slice and of its allocation
 	return int64(len(e.Payload)) + overhead
 }
 
@@ -81,7 +81,7 @@ func (t *tail) push(e *segment.Entry) {
 // the cache has free, so that busy partitions always leave some for others. If
 // even the foremost reader has yet to reach it, only enough to rejoin is kept.
 func (t *tail) trim(keep, foremost message.Offset) {
-	const share, rejoinBytes = 4, 1 << 20
+	const share, rejoinBytes = 4, 512 << 10
 	free, freed, n := t.cache.free.Load(), int64(0), 0
 	unread := len(t.entries) > 0 && foremost < t.entries[0].Offset
 	for ; n < len(t.entries); n++ {
@@ -93,9 +93,12 @@ func (t *tail) trim(keep, foremost message.Offset) {
 	if n == 0 {
 		return
 	}
-	if len(t.entries) <= 2*n {
+	switch left := len(t.entries) - n; {
+	case cap(t.entries) > 4*left+256:
+		t.entries = slices.Clone(t.entries[n:]) // lets go of an array that a backlog grew
+	case left <= n:
 		t.entries = slices.Delete(t.entries, 0, n) // keeps the array in use
-	} else {
+	default:
 		clear(t.entries[:n])
 		t.entries = t.entries[n:]
 	}

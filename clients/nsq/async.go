@@ -173,14 +173,17 @@ func (p *TopicProducerMgr) sendBacklog(done chan *ProducerTransaction, b *backlo
 	}
 }
 
-// takeBacklog counts what it last returned as read, and returns what has come
-// since. If nothing has, the backlog is gone.
+// takeBacklog counts what it last returned as read, and returns some more: few,
+// so that the count keeps up with the reader. If there are none, the backlog is gone.
 func (p *TopicProducerMgr) takeBacklog(done chan *ProducerTransaction, b *backlog) []*ProducerTransaction {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	reports := b.queue
-	p.ledger.unread -= b.unread - len(reports)
-	b.queue, b.unread = nil, len(reports)
+	const most = 256
+	p.ledger.unread -= b.unread - len(b.queue)
+	b.unread = len(b.queue)
+	reports := slices.Clone(b.queue[:min(len(b.queue), most)])
+	clear(b.queue[:len(reports)])
+	b.queue = b.queue[len(reports):]
 	if len(reports) == 0 {
 		delete(p.ledger.backlogs, done)
 	}

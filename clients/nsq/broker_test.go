@@ -374,3 +374,21 @@ func TestAHungConsumerLetsGoOfWhatWaits(t *testing.T) {
 	_, got := collect(t, b)
 	equal(t, "bodies", len(map[string]bool{string(receive(t, got).Body): true, string(receive(t, got).Body): true}), 2)
 }
+
+func TestAsyncWindowSlidesWhileOutcomesAreReadOneByOne(t *testing.T) {
+	b := startBroker(t, 1, false)
+	p := newProducer(t, b.TCPAddress, func(c *nsq.Config) { c.PubTimeout = 30 * time.Second })
+	done := make(chan *nsq.ProducerTransaction, 100)
+	const window = 80_000
+	for i := range 200_000 {
+		if i >= window {
+			<-done
+		}
+		if err := p.PublishAsync("t", []byte("x"), done); err != nil {
+			t.Fatalf("call %d with %d outstanding: %v", i, window, err)
+		}
+	}
+	for range window {
+		<-done
+	}
+}

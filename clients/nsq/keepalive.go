@@ -52,6 +52,9 @@ func (in *inbox) renewWaiting() (next time.Duration, open bool) {
 	// keepAlive. So it rests only after a look that finds no new arrivals.
 	if arrivals := in.stats.MessagesReceived; !waits && arrivals != in.arrivalsSeen {
 		in.arrivalsSeen, next = arrivals, time.Second/looksPerTimeout
+		for _, s := range in.sessions {
+			next = min(next, s.timeout/looksPerTimeout)
+		}
 	}
 	in.looking = next > 0
 	return next, !in.closed

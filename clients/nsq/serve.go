@@ -98,7 +98,7 @@ func (c *Consumer) writeResponses(ctx context.Context, conn *conn, s *session) e
 		}
 		if drained && !last {
 			if waited >= closePatience {
-				return errors.New("the node did not answer CLS")
+				return c.giveUpOn(s)
 			}
 			alarm.Reset(closePatience - waited)
 		}
@@ -111,6 +111,11 @@ func (c *Consumer) writeResponses(ctx context.Context, conn *conn, s *session) e
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-time.After(closePatience):
-		return errors.New("the node did not hang up")
+		return c.giveUpOn(s)
 	}
+}
+
+func (c *Consumer) giveUpOn(s *session) error {
+	c.log(LogLevelWarning, "stopping without word from the node: the last messages finished may come again", "node", s.address)
+	return errors.New("the node is silent")
 }

@@ -14,6 +14,7 @@ import (
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
 	"example.com/strand/internal/vfs"
 	"example.com/strand/internal/vfs/crashfs"
 )
@@ -312,5 +313,36 @@ func TestStartsOnADiskThatSomethingKeepsFilling(t *testing.T) {
 		c.expect()
 		r.powerCut()
 		sameBodies(t, r.subscribe("c", 1).drain(), want)
+	})
+}
+
+func TestPartitionThatKeepsFailingDisturbsNoOther(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.createTopic(2, false, "c")
+		r.fs.SetHook(func(op crashfs.Op) error {
+			if op.Kind == crashfs.OpWrite && strings.HasPrefix(op.Name, partitionDir) {
+				return syscall.EIO
+			}
+			return nil
+		})
+		publisher := r.NewPublisher(nil)
+		for range 2 { // one for each partition
+			done := broker.NewWaiter()
+			r.must(publisher.Publish(t.Context(), topic, message.AnyPartition, batchOf("1"), done))
+			_, _ = done.Wait(t.Context()) // the consumer shows which was stored
+		}
+		c := r.subscribe("c", 2)
+		got := c.expect("1")
+		time.Sleep(10 * time.Second)
+		c.finish(got...)
+		select {
+		case <-c.done:
+			t.Fatalf("the consumer ended with %v", c.err)
+		default:
+		}
+		r.fs.SetHook(nil)
+		if <-c.done; r.Health(r.Stats("")) != nil {
+			t.Errorf("the consumer was sent away before the repair: %v", r.Health(r.Stats("")))
+		}
 	})
 }

@@ -73,7 +73,7 @@ func (b *Broker) repair(ctx context.Context, t *Topic) {
 	if now, _ := b.reconcile(ctx, t.name); now != t {
 		return
 	}
-	reopened := false
+	var reopened []*replica
 	for i := range t.replicas {
 		number, r := message.Partition(i), t.replicas[i].Load()
 		if r.err == nil {
@@ -87,12 +87,12 @@ func (b *Broker) repair(ctx context.Context, t *Topic) {
 			b.config.Logger.Info("reopening a failed partition", "topic", t.name, "partition", number)
 		}
 		t.open(b.Catalog().Topic(t.name), number)
-		t.settled, reopened = false, reopened || t.replicas[i].Load().err == nil
+		t.settled, reopened = false, append(reopened, t.replicas[i].Load())
 	}
-	if !reopened {
+	_, _ = b.reconcile(ctx, t.name) // its first write shows whether it works
+	if !slices.ContainsFunc(reopened, func(r *replica) bool { return r.err == nil && r.Err() == nil }) {
 		return
 	}
-	_, _ = b.reconcile(ctx, t.name) // so that it has its channels when consumers return
 	for _, subs := range t.subscriptions() {
 		for _, s := range subs {
 			if s.partition == message.AnyPartition {

@@ -1,7 +1,10 @@
 package broker_test
 
 import (
+	"bytes"
 	"errors"
+	"log/slog"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -108,6 +111,7 @@ func TestPartitionThatWillNotOpenStopsNoOther(t *testing.T) {
 		r.start()
 		c := r.subscribe("c", 10)
 		sameBodies(t, c.drain(), bodies[1])
+		r.subscribe("new", 1).expect()
 
 		r.write(file, good)
 		if <-c.done; !errors.Is(c.err, broker.ErrUnavailable) {
@@ -116,4 +120,50 @@ func TestPartitionThatWillNotOpenStopsNoOther(t *testing.T) {
 		c.close()
 		sameBodies(t, r.subscribe("c", 10).drain(), bodies[0])
 	})
+}
+
+func TestMissingSegmentOfATopicWithoutFsyncIsLogged(t *testing.T) {
+	var log bytes.Buffer
+	simulate(t, func(t *testing.T, r *rig) {
+		cmd := broker.NewTopic(topic)
+		cmd.Fsync = false
+		r.must(r.CreateTopic(t.Context(), cmd))
+		r.must(r.CreateChannel(t.Context(), topic, "c"))
+		want := numbered("", 0, 100)
+		r.publish(want...)
+		r.stop()
+		r.must(r.fs.Remove(r.files(".seg")[0]))
+		r.start()
+		c := r.subscribe("c", 1)
+		time.Sleep(time.Second)
+		sameBodies(t, c.drain(), want[r.partitionStats().Start:])
+	}, func(c *broker.Config) { c.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
+	if !strings.Contains(log.String(), "channel=c from=0 to=") {
+		t.Errorf("the log says %q", log.String())
+	}
+}
+
+func heapBytes() int64 {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.GC() // the second empties the pools
+	runtime.ReadMemStats(&m)
+	return int64(m.HeapAlloc)
+}
+
+func TestLargeBatchesInUseAreBounded(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.createTopic(1, false)
+		for i := range 48 {
+			r.must(r.CreateChannel(t.Context(), topic, strings.Repeat("c", i+1)))
+		}
+		r.must(r.tryPublish(topic, "1", strings.Repeat("x", 1<<20)))
+		before := heapBytes()
+		for i := range 48 {
+			r.subscribe(strings.Repeat("c", i+1), 1).expect("1")
+		}
+		if grew := heapBytes() - before; grew > 24<<20 {
+			t.Errorf("the heap grew by %d MB with no cache", grew>>20)
+		}
+	}, func(c *broker.Config) { c.CacheBytes = 0 })
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -95,7 +96,9 @@ func (t *Topic) channelFor(ctx context.Context, req Request) (catalog.Channel, e
 		return ch, nil
 	}
 	_, err := t.b.change(ctx, t.name, catalog.CreateChannel{Topic: t.name, Channel: req.Channel, Ordered: req.Ordered})
-	ch, _ = t.Spec().Channel(req.Channel)
+	if ch, exists = t.Spec().Channel(req.Channel); exists && errors.Is(err, ErrUnavailable) {
+		return ch, nil // a partition that is not open takes no messages, and gets the channel when it opens
+	}
 	return ch, err
 }
 

@@ -100,13 +100,13 @@ func TestStartNodeRaisesItsOwnEpochs(t *testing.T) {
 
 func TestDeleteTopic(t *testing.T) {
 	s := apply(t, New(), start(1), start(2), CreateTopic{Name: "t", Partitions: 1},
-		CreateChannel{Topic: "t", Channel: "c"}, DeleteTopic{Topic: "t", IfUnused: true})
+		CreateChannel{Topic: "t", Channel: "c"})
 	equal(t, s.Topic("t").ID, 1)
 	equal(t, s.Tombstones(1), nil)
 
 	apply(t, s, DeleteTopic{Topic: "t", ID: 1}, CreateTopic{Name: "t", Partitions: 1, Replicas: 1})
 	equal(t, s.Topic("t").Channels, nil)
-	apply(t, s, DeleteTopic{Topic: "t", IfUnused: true})
+	apply(t, s, DeleteTopic{Topic: "t"})
 	equal(t, s.Tombstones(1), []TopicID{1, 2})
 
 	apply(t, s, ClearTombstone{1, 1}, ClearTombstone{1, 1}, ClearTombstone{9, 1})

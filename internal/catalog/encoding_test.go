@@ -18,12 +18,13 @@ var storedCommands = []struct {
 		CreateTopic{"t", 1, 1, true, true, true, true, 5},
 		`"create_topic","body":{"name":"t","partitions":1,"replicas":1,"ordered":true,"extended":true,"fsync":true,"no_auto_channels":true,"retention_ns":5}`,
 	},
+	{NewEpoch{"t", 0}, `"new_epoch","body":{"topic":"t","partition":0}`},
 	{PauseTopic{"t", true}, `"pause_topic","body":{"topic":"t","paused":true}`},
 	{CreateChannel{"t", "c", true}, `"create_channel","body":{"topic":"t","channel":"c","ordered":true}`},
 	{PauseChannel{"t", "c", true}, `"pause_channel","body":{"topic":"t","channel":"c","paused":true}`},
 	{SetOrder{"t", "c", OrderPartition}, `"set_order","body":{"topic":"t","channel":"c","order":"partition"}`},
 	{DeleteChannel{"t", "c", 1}, `"delete_channel","body":{"topic":"t","channel":"c","id":1}`},
-	{DeleteTopic{"t", 1, true}, `"delete_topic","body":{"topic":"t","id":1,"if_unused":true}`},
+	{DeleteTopic{"t", 1}, `"delete_topic","body":{"topic":"t","id":1}`},
 	{ClearTombstone{1, 1}, `"clear_tombstone","body":{"node":1,"id":1}`},
 }
 

@@ -20,7 +20,7 @@ var anyCommand = rapid.Custom(func(t *rapid.T) Command {
 		SetOrder{topic, channel, Order(n % 3)},
 		PauseTopic{topic, flag},
 		start(NodeID(n)),
-		DeleteTopic{topic, TopicID(n), flag},
+		DeleteTopic{topic, TopicID(n)},
 		ClearTombstone{1, TopicID(n)},
 	}).Draw(t, "command")
 })

@@ -86,8 +86,6 @@ type DeleteTopic struct {
 	// ID, unless zero, spares a later topic of the same name: the command then
 	// fails with ErrTopicNotFound.
 	ID TopicID `json:"id"`
-	// IfUnused leaves a topic that has a channel as it is, with no error.
-	IfUnused bool `json:"if_unused"`
 }
 
 func (DeleteTopic) op() string { return "delete_topic" }
@@ -99,8 +97,6 @@ func (c DeleteTopic) apply(s *tables) error {
 		return err
 	case c.ID != 0 && c.ID != t.ID:
 		return fmt.Errorf("%w: %q with id %d", ErrTopicNotFound, c.Topic, c.ID)
-	case c.IfUnused && len(t.Channels) > 0:
-		return nil
 	}
 	delete(s.topics, t.Name)
 	for _, p := range t.Partitions {

@@ -42,10 +42,7 @@ func (c *Consumer) Fetch(runs []message.Run, limit int) ([]message.Run, int) {
 	if ch := c.ch; ch != nil {
 		// Leave each of those who wait a like share.
 		f.take(c, min(limit, ch.window.Available()/(len(ch.waiting)+1)+1))
-		// A lone batch that is in use stays, or a large one would be read again for each message.
-		if next, _ := ch.window.Next(); ch.cache.free.Load() < 0 && (len(ch.readAhead.entries) > 1 || ch.readAhead.find(next) == nil) {
-			ch.dropReadAhead()
-		}
+		ch.fitReadAhead()
 		if c.ch != nil {
 			c.queueUp()
 			f.wakeBy(c.flight.Deadline())

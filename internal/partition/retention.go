@@ -100,6 +100,9 @@ func (p *Partition) mayBeOvertaken(ch *liveChannel) bool {
 // skipTrimmed moves ch on to the start of the log, if that has passed it.
 func (p *Partition) skipTrimmed(ch *liveChannel) {
 	if start := p.log.Extent().Start; ch.cursor.Floor() < start {
+		if p.holdsMessages(ch.spec) && p.maxBytes == 0 {
+			p.logger.Error("channel skips messages whose segments are gone", "channel", ch.spec.Name, "from", ch.cursor.Floor(), "to", start)
+		}
 		p.queue = append(p.queue, request{Batch: message.Batch{Records: appendSkip(nil, ch.id, message.Range{End: start})}})
 		p.kick()
 	}

@@ -30,6 +30,17 @@ type scanner struct {
 
 func (s *scanner) dropReadAhead() { s.readAhead.replace(s.cache, nil) }
 
+// fitReadAhead drops the read-ahead if the cache is full. A lone batch in use
+// may overdraw it somewhat, or a large one would be read again for each message.
+func (ch *liveChannel) fitReadAhead() {
+	const overdraft = 16 << 20
+	next, _ := ch.window.Next()
+	lone := len(ch.readAhead.entries) == 1 && ch.readAhead.find(next) != nil
+	if free := ch.cache.free.Load(); free < 0 && !lone || free < -overdraft {
+		ch.dropReadAhead()
+	}
+}
+
 // inMemory returns the entry that holds the message at o, or nil.
 func (p *Partition) inMemory(ch *liveChannel, o message.Offset) *segment.Entry {
 	if e := p.tail.find(o); e != nil {

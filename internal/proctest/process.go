@@ -135,9 +135,6 @@ func (p *Process) pin(flag, address string) {
 	}
 }
 
-// PID returns the process's id.
-func (p *Process) PID() int { return p.cmd.Process.Pid }
-
 // Signal sends sig, unless the process has exited.
 func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
 

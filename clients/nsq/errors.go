@@ -3,7 +3,6 @@ package nsq
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"example.com/strand/internal/wire"
 )
@@ -56,8 +55,7 @@ func IsFailedOnNotWritable(err error) bool { return codeOf(err) == wire.NotWrita
 
 func codeOf(err error) wire.Code {
 	e, _ := errors.AsType[ErrProtocol](err)
-	code, _, _ := strings.Cut(e.Reason, " ")
-	return wire.Code(code)
+	return wire.ParseError([]byte(e.Reason)).Code
 }
 
 func incompatible(err error) bool {

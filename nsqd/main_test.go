@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -120,13 +121,24 @@ func TestUnusableDataFolder(t *testing.T) {
 }
 
 func TestReadOnlyDataFolder(t *testing.T) {
-	if os.Geteuid() == 0 {
-		t.Skip("root can write to any folder")
+	// Beside the program, since nobody else may enter a t.TempDir.
+	program := proctest.Program(t)
+	dir := filepath.Join(filepath.Dir(program), "read-only")
+	must(t, os.MkdirAll(dir, 0o555))
+	must(t, os.Chmod(filepath.Dir(program), 0o755))
+	for path, want := range map[string]string{dir: "not writable", filepath.Join(dir, "data"): "cannot create the folder"} {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		cmd := exec.CommandContext(ctx, program, "--data-path", path, "--tcp-address", "127.0.0.1:0", "--http-address", "127.0.0.1:0")
+		if os.Geteuid() == 0 { // root can write to any folder
+			const nobody = 65534
+			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+		}
+		out, err := cmd.CombinedOutput()
+		cancel()
+		if cmd.ProcessState.ExitCode() != exitFailure || !strings.Contains(string(out), "--data-path "+path) || !strings.Contains(string(out), want) {
+			t.Errorf("%s: %v, after %q; want %q", path, err, out, want)
+		}
 	}
-	dir := filepath.Join(t.TempDir(), "read-only")
-	must(t, os.Mkdir(dir, 0o500))
-	exits(t, proctest.Launch(t, dir), exitFailure, "--data-path "+dir, "not writable")
-	exits(t, proctest.Launch(t, filepath.Join(dir, "data")), exitFailure, "cannot create", "permission denied")
 }
 
 func contents(t *testing.T, dir string) map[string]string {

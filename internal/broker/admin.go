@@ -179,7 +179,8 @@ func (b *Broker) EmptyChannel(ctx context.Context, topic, channel string) error 
 	return b.onChannel(ctx, topic, channel, (*partition.Partition).EmptyChannel)
 }
 
-// SkipDamaged has a channel give up the messages that its stats report as damaged.
+// SkipDamaged has a channel give up the messages that are known to be damaged, or
+// returns ErrNoDamage.
 func (b *Broker) SkipDamaged(ctx context.Context, topic, channel string) error {
 	found := false
 	err := b.onChannel(ctx, topic, channel, func(p *partition.Partition, id catalog.ChannelID, done Confirmer) {

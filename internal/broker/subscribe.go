@@ -111,7 +111,7 @@ func (s *Subscription) detach() {
 // Close ends the subscription and requeues what it has in flight. An ephemeral
 // channel goes with its last consumer.
 func (s *Subscription) Close() {
-	s.end(ErrClosed)
+	s.Stop()
 	s.detach()
 	t, b := s.topic, s.topic.b
 	ephemeral := message.Ephemeral(s.channel.Name)

@@ -11,11 +11,8 @@ import (
 	"example.com/strand/internal/partition"
 )
 
-// What Next returns after Stop and after Close.
-var (
-	ErrStopped = errors.New("subscription is stopped")
-	ErrClosed  = errors.New("subscription is closed")
-)
+// ErrStopped is what Next returns after Stop or Close.
+var ErrStopped = errors.New("subscription is stopped")
 
 // maxNextBytes is when Next stops asking further partitions.
 const maxNextBytes = 256 << 10

@@ -105,7 +105,7 @@ func start(dir string, conf *raft.Config, openDB dbOpener) (*Controller, error) 
 func (c *Controller) lead(ctx context.Context, id raft.ServerID) error {
 	voters := c.raft.GetConfiguration().Configuration().Servers
 	if len(voters) == 0 {
-		return fmt.Errorf("%w: %s names no member", errDamaged, logFile)
+		return fmt.Errorf("%w: %s names no member", errDamaged, LogFile)
 	}
 	if !slices.ContainsFunc(voters, func(s raft.Server) bool { return s.ID == id }) {
 		return fmt.Errorf("it belongs to node %s, not to node %s", voters[0].ID, id)

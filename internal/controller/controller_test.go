@@ -193,7 +193,7 @@ func TestOpenRefusals(t *testing.T) {
 
 	c := mustStart(t, dir)
 	wantOpenError(t, config(dir), "in use by another process")
-	wantOpenError(t, config(filepath.Join(dir, logFile)), "not a directory")
+	wantOpenError(t, config(filepath.Join(dir, LogFile)), "not a directory")
 	check(t, c.Close())
 
 	other := config(dir)
@@ -230,9 +230,9 @@ func TestDamageIsReported(t *testing.T) {
 		damage func(dir string) error
 		want   string
 	}{
-		"log removed":      {remove(logFile), "damaged"},
-		"log emptied":      {overwrite(logFile, ""), "damaged"},
-		"log garbled":      {overwrite(logFile, strings.Repeat("x", 1<<16)), logFile},
+		"log removed":      {remove(LogFile), "damaged"},
+		"log emptied":      {overwrite(LogFile, ""), "damaged"},
+		"log garbled":      {overwrite(LogFile, strings.Repeat("x", 1<<16)), LogFile},
 		"snapshot removed": {remove(snapshotsDir), "damaged"},
 		"metadata garbled": {overwrite("snapshots/*/meta.json", "x"), "damaged"},
 		"snapshot garbled": {overwrite("snapshots/*/state.bin", "x"), "snapshot"},

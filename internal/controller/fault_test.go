@@ -137,7 +137,7 @@ func TestFirstStartStoppedAtEachWrite(t *testing.T) {
 
 func TestUnfinishedFilesAreRemoved(t *testing.T) {
 	dir := t.TempDir()
-	log, snap := filepath.Join(dir, logFile+unfinished), filepath.Join(dir, snapshotsDir, "2-9-1"+unfinished)
+	log, snap := filepath.Join(dir, LogFile+unfinished), filepath.Join(dir, snapshotsDir, "2-9-1"+unfinished)
 	check(t, os.WriteFile(log, []byte("half a page"), 0o600))
 	check(t, os.MkdirAll(snap, 0o700))
 	mustStart(t, dir)

@@ -13,6 +13,8 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"example.com/strand/internal/vfs"
 )
 
 // A controller's folder holds:
@@ -22,7 +24,8 @@ import (
 //
 // Either is built under a name that ends in .tmp, and renamed when complete.
 const (
-	logFile      = "raft.db"
+	// LogFile is there once the folder holds a catalog.
+	LogFile      = "raft.db"
 	snapshotsDir = "snapshots" // raft.FileSnapshotStore chooses this name and the next
 	unfinished   = ".tmp"
 )
@@ -48,7 +51,7 @@ func openBolt(path string) (database, error) {
 
 // openFolder opens dir, first making it a cluster of one if it is new.
 func openFolder(dir string, conf *raft.Config, transport raft.Transport, openDB dbOpener) (database, raft.SnapshotStore, error) {
-	if err := makeDir(dir); err != nil {
+	if err := vfs.MakeFolder(dir); err != nil {
 		return nil, nil, err
 	}
 	// The log is cut behind the newest snapshot, so an older one is of no use.
@@ -57,7 +60,7 @@ func openFolder(dir string, conf *raft.Config, transport raft.Transport, openDB 
 		return nil, nil, err
 	}
 	snapshots := &snapshotStore{files, filepath.Join(dir, snapshotsDir)}
-	path := filepath.Join(dir, logFile)
+	path := filepath.Join(dir, LogFile)
 	if _, err = os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		err = bootstrap(path, conf, snapshots, transport, openDB)
 	}
@@ -65,7 +68,7 @@ func openFolder(dir string, conf *raft.Config, transport raft.Transport, openDB 
 		return nil, nil, err
 	}
 	// On every start, because the last may have been killed just before it.
-	if err := syncDir(dir); err != nil {
+	if err := errors.Join(syncDir(filepath.Dir(filepath.Clean(dir))), syncDir(dir)); err != nil {
 		return nil, nil, err
 	}
 	db, err := openDB(path)
@@ -91,7 +94,7 @@ func bootstrap(path string, conf *raft.Config, snapshots raft.SnapshotStore, tra
 	self := raft.Server{ID: conf.LocalID, Address: transport.LocalAddr()}
 	err = raft.BootstrapCluster(conf, db, db, snapshots, transport, raft.Configuration{Servers: []raft.Server{self}})
 	if errors.Is(err, raft.ErrCantBootstrap) {
-		err = fmt.Errorf("%w: it has a snapshot but no %s", errDamaged, logFile)
+		err = fmt.Errorf("%w: it has a snapshot but no %s", errDamaged, LogFile)
 	}
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err
@@ -115,11 +118,11 @@ func checkLog(log raft.LogStore, snapshots raft.SnapshotStore) error {
 		covered = list[0].Index
 	}
 	if last < covered {
-		return fmt.Errorf("%w: %s ends at entry %d, before its snapshot at %d", errDamaged, logFile, last, covered)
+		return fmt.Errorf("%w: %s ends at entry %d, before its snapshot at %d", errDamaged, LogFile, last, covered)
 	}
 	for i := covered + 1; i <= last; i++ {
 		if err := log.GetLog(i, new(raft.Log)); err != nil {
-			return fmt.Errorf("%w: no snapshot covers entry %d, and %s cannot supply it: %w", errDamaged, i, logFile, err)
+			return fmt.Errorf("%w: no snapshot covers entry %d, and %s cannot supply it: %w", errDamaged, i, LogFile, err)
 		}
 	}
 	return nil
@@ -157,20 +160,6 @@ func (s *snapshotStore) sweep() error {
 		}
 	}
 	return err
-}
-
-// makeDir is os.MkdirAll that survives a power cut.
-func makeDir(dir string) error {
-	parent := filepath.Dir(filepath.Clean(dir))
-	if _, err := os.Stat(parent); errors.Is(err, fs.ErrNotExist) {
-		if err := makeDir(parent); err != nil {
-			return err
-		}
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	return syncDir(parent)
 }
 
 func syncDir(dir string) error {

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
 	"example.com/strand/internal/broker"
+	"example.com/strand/internal/controller"
 	"example.com/strand/internal/vfs"
 )
 
@@ -22,14 +22,14 @@ import (
 const (
 	identityFile = "identity"
 	catalogDir   = "catalog"
-	catalogLog   = catalogDir + "/raft.db"
+	catalogLog   = catalogDir + "/" + controller.LogFile
 )
 
 // lockFolder makes the data folder if need be, and holds it until the file is
 // closed or the process ends. It locks the folder itself, so that a process
 // which is refused has written nothing.
 func lockFolder(dir string) (*os.File, error) {
-	if err := makeFolder(dir); err != nil {
+	if err := vfs.MakeFolder(dir); err != nil {
 		return nil, fmt.Errorf("cannot create the folder: %w", err)
 	}
 	f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
@@ -47,23 +47,6 @@ func lockFolder(dir string) (*os.File, error) {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
-}
-
-// makeFolder makes dir and its missing parents, durably.
-func makeFolder(dir string) error {
-	dir = filepath.Clean(dir)
-	parent := filepath.Dir(dir)
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
-		return err
-	}
-	if err := makeFolder(parent); err != nil {
-		return err
-	}
-	disk, err := vfs.OpenDisk(parent)
-	if err != nil {
-		return err
-	}
-	return errors.Join(disk.MkdirAll(filepath.Base(dir)), disk.Close())
 }
 
 // checkWhole refuses a folder that has lost a part which was written before

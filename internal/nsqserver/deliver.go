@@ -23,7 +23,7 @@ func (c *conn) deliver(sub *broker.Subscription, encode encoder, sampleRate int,
 	var runs []message.Run
 	for {
 		var err error
-		if runs, err = sub.Next(runs[:0]); errors.Is(err, broker.ErrStopped) || errors.Is(err, broker.ErrClosed) {
+		if runs, err = sub.Next(runs[:0]); errors.Is(err, broker.ErrStopped) {
 			return
 		} else if err != nil {
 			refusal, _ := style.refusal(err)

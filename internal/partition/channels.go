@@ -10,7 +10,6 @@ import (
 
 // liveChannel is a channel as the leader runs it.
 type liveChannel struct {
-	id     catalog.ChannelID
 	spec   catalog.Channel
 	cursor *channel.Cursor
 	window *channel.Window
@@ -49,13 +48,13 @@ func (p *Partition) syncChannels() {
 		ch := old[spec.ID]
 		if delete(old, spec.ID); ch == nil {
 			ch = &liveChannel{
-				id: spec.ID, cursor: cursor, window: channel.NewWindow(cursor, spec.Order, p.env.Budget),
+				cursor: cursor, window: channel.NewWindow(cursor, spec.Order, p.env.Budget),
 				scanner: scanner{cache: p.env.Cache, readAgain: channel.Never},
 			}
 		}
 		ch.spec = spec
 		ch.applyOrder()
-		p.channels, p.byID[ch.id] = append(p.channels, ch), ch
+		p.channels, p.byID[ch.spec.ID] = append(p.channels, ch), ch
 	}
 	for _, ch := range old {
 		p.dropConsumers(ch, ErrChannelGone)
@@ -112,11 +111,8 @@ func (ch *liveChannel) hasWork() bool {
 	if ch.spec.Paused {
 		return false
 	}
-	if ch.reading || ch.readAgain != channel.Never {
-		return ch.window.HasReady()
-	}
 	_, more := ch.window.Next()
-	return more || ch.window.HasReady()
+	return more && ch.mayScan() || ch.window.HasReady()
 }
 
 // skipped tells the window and the consumers that r was finished for them.
@@ -143,7 +139,7 @@ func (p *Partition) Empty(done Confirmer) {
 	p.mu.Lock()
 	changes := appendFloor(nil, p.end.Offset)
 	for _, ch := range p.channels {
-		changes = appendSkip(changes, ch.id, message.Range{Start: p.limit(), End: p.end.Offset})
+		changes = appendSkip(changes, ch.spec.ID, message.Range{Start: p.limit(), End: p.end.Offset})
 	}
 	p.submitChanges(changes, done)
 }

@@ -65,7 +65,7 @@ func (f *fetch) take(c *Consumer, limit int) {
 	}
 	for scanned, read := 0, false; f.count < limit && f.bytes < maxFetchBytes && c.ch != nil && !ch.spec.Paused; {
 		next, more := ch.window.Next()
-		more = more && !ch.reading && ch.readAgain == channel.Never && scanned < maxFetchScan
+		more = more && ch.mayScan() && scanned < maxFetchScan
 		if !more || !ch.window.Yielding() {
 			if d, ok := ch.window.Take(&c.flight, now.Mono); ok {
 				f.add(find(d.Ref.Offset), d)

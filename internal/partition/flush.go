@@ -105,13 +105,13 @@ func (p *Partition) writeGroup() bool {
 	return more && err == nil
 }
 
-// gather stamps the next group: the channels' progress, then queued requests.
+// gather stamps the next group: queued requests, then the channels' progress.
 func (p *Partition) gather() segment.Tip {
 	p.group, p.flushDue = p.group[:0], channel.Never
 	var progress []byte
 	for _, ch := range p.channels {
 		if some, _ := ch.window.Unlogged(); some {
-			progress = appendProgress(progress, ch.id, ch.window.TakeProgress())
+			progress = appendProgress(progress, ch.spec.ID, ch.window.TakeProgress())
 		}
 	}
 	n := 0

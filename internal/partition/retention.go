@@ -103,7 +103,7 @@ func (p *Partition) skipTrimmed(ch *liveChannel) {
 		if p.holdsMessages(ch.spec) && p.maxBytes == 0 {
 			p.logger.Error("channel skips messages whose segments are gone", "channel", ch.spec.Name, "from", ch.cursor.Floor(), "to", start)
 		}
-		p.queue = append(p.queue, request{Batch: message.Batch{Records: appendSkip(nil, ch.id, message.Range{End: start})}})
+		p.queue = append(p.queue, request{Batch: message.Batch{Records: appendSkip(nil, ch.spec.ID, message.Range{End: start})}})
 		p.kick()
 	}
 }

@@ -3,7 +3,6 @@ package partition
 import (
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"time"
 
 	"example.com/strand/internal/channel"
@@ -12,8 +11,6 @@ import (
 )
 
 const readRetryDelay = time.Second
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // scanner is a channel's place in the log.
 type scanner struct {
@@ -27,6 +24,9 @@ type scanner struct {
 	offset message.Offset
 	within int
 }
+
+// mayScan reports whether the scan may go on: no read is under way or waiting to be retried.
+func (s *scanner) mayScan() bool { return !s.reading && s.readAgain == channel.Never }
 
 func (s *scanner) dropReadAhead() { s.readAhead.replace(s.cache, nil) }
 
@@ -64,7 +64,7 @@ func (s *scanner) record(e *segment.Entry, o message.Offset) (channel.Ref, []byt
 		start := s.within
 		s.offset, s.within = s.offset+1, start+size
 		if s.offset > o {
-			sum := crc32.Checksum(e.Payload[start:s.within], castagnoli)
+			sum := segment.Checksum(e.Payload[start:s.within])
 			return channel.Ref{Offset: o, Entry: e.At, Within: uint32(start), Size: uint32(size), CRC: sum}, r.Key
 		}
 	}
@@ -78,7 +78,7 @@ func (p *Partition) readFrom(ch *liveChannel, r *segment.Reader, from message.Of
 	entries, hint, err := r.Read(from, hint, ch.cache.readBytes())
 	p.mu.Lock()
 	ch.reading, ch.hint = false, hint
-	if p.byID[ch.id] == nil {
+	if p.byID[ch.spec.ID] == nil {
 		return
 	}
 	ch.readAhead.replace(ch.cache, entries)
@@ -104,7 +104,7 @@ func (p *Partition) pauseReading(ch *liveChannel, d time.Duration) {
 // load reads one record from the files. It is called unlocked.
 func (p *Partition) load(r *segment.Reader, ref channel.Ref) (segment.Header, []byte, error) {
 	header, record, err := r.ReadPart(ref.Offset, ref.Entry, ref.Within, ref.Size)
-	if err == nil && crc32.Checksum(record, castagnoli) != ref.CRC {
+	if err == nil && segment.Checksum(record) != ref.CRC {
 		err = p.log.DamageAt(ref.Offset, ref.Entry)
 	}
 	return header, record, err

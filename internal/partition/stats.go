@@ -51,10 +51,10 @@ func (p *Partition) Stats() Stats {
 		c.Depth = ch.cursor.Unfinished(limit) - uint64(c.InFlight+c.Deferred+c.Finishing)
 		if c.OverBudget {
 			if ref, ok := ch.window.Blocker(); ok {
-				blockers[ch.id] = ref
+				blockers[ch.spec.ID] = ref
 			}
 		}
-		s.Channels[ch.id] = c
+		s.Channels[ch.spec.ID] = c
 	}
 	s.Depth = uint64(s.End - min(s.End, max(unclaimed, p.state.floor)))
 	p.mu.Unlock()

@@ -83,24 +83,25 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
-func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
+// Checksum returns the CRC-32C of b.
+func Checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
 
 // stamp fills the end of b with the CRC of the rest.
 func stamp(b []byte) {
 	n := len(b) - crcBytes
-	be.PutUint32(b[n:], checksum(b[:n]))
+	be.PutUint32(b[n:], Checksum(b[:n]))
 }
 
 // intact reports whether b is as stamp left it.
 func intact(b []byte) bool {
 	n := len(b) - crcBytes
-	return be.Uint32(b[n:]) == checksum(b[:n])
+	return be.Uint32(b[n:]) == Checksum(b[:n])
 }
 
 func encodeHeader(b *[headerBytes]byte, m marker, e *Entry) {
 	copy(b[:], m[:])
 	be.PutUint32(b[4:], uint32(len(e.Payload)))
-	be.PutUint32(b[8:], checksum(e.Payload))
+	be.PutUint32(b[8:], Checksum(e.Payload))
 	be.PutUint32(b[12:], uint32(e.Count))
 	be.PutUint64(b[16:], uint64(e.Index))
 	be.PutUint64(b[24:], uint64(e.Commit))

@@ -67,7 +67,7 @@ func (l *Log) readSnapshot(src *source, fileBytes int64) (snapshot []byte, ok bo
 	if _, err := src.ReadAt(snapshot, snapshotAt); err != nil && !errors.Is(err, io.EOF) {
 		return nil, false, err
 	}
-	return snapshot, checksum(snapshot) == h.snapshotCRC, nil
+	return snapshot, Checksum(snapshot) == h.snapshotCRC, nil
 }
 
 // unreadable refuses a log whose end is unknown, as it could reuse offsets.

@@ -100,7 +100,7 @@ func (s *scanner) payload(f *frame) bool {
 		return false
 	}
 	f.Payload = b[headerBytes:size:size]
-	return checksum(f.Payload) == f.payloadCRC
+	return Checksum(f.Payload) == f.payloadCRC
 }
 
 // searchWhole finds the next entry whose header and payload are both good.

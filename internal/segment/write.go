@@ -120,7 +120,7 @@ func (l *Log) create(snapshot []byte) error {
 	if err := l.checkSize(snapshotAt + int64(len(snapshot))); err != nil {
 		return err
 	}
-	h := head{l.marker, l.Tip(), uint32(len(snapshot)), checksum(snapshot)}
+	h := head{l.marker, l.Tip(), uint32(len(snapshot)), Checksum(snapshot)}
 	next := segment{id: idAfter(h.tip), bytes: h.entriesAt()}
 	temp := l.path(next.id, tempExt)
 	err := l.writeTemp(temp, &h, snapshot)

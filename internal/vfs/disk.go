@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"syscall"
 )
@@ -26,6 +27,23 @@ func OpenDisk(path string) (*Disk, error) {
 		return nil, err
 	}
 	return &Disk{root}, nil
+}
+
+// MakeFolder makes the folder at dir and its missing parents, durably.
+func MakeFolder(dir string) error {
+	dir = filepath.Clean(dir)
+	parent := filepath.Dir(dir)
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+		return err
+	}
+	if err := MakeFolder(parent); err != nil {
+		return err
+	}
+	disk, err := OpenDisk(parent)
+	if err != nil {
+		return err
+	}
+	return errors.Join(disk.MkdirAll(filepath.Base(dir)), disk.Close())
 }
 
 // Close releases the folder. Open files stay usable.

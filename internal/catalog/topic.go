@@ -6,24 +6,11 @@ import (
 	"example.com/strand/internal/segment"
 )
 
-// NodeID identifies a node. It is never zero.
-type NodeID uint64
-
 // TopicID identifies a topic. Ids count from 1 and are never reused.
 type TopicID uint64
 
 // ChannelID identifies a channel. Ids count from 1 and are never reused.
 type ChannelID uint64
-
-// Node says how to reach a member of the cluster.
-type Node struct {
-	ID               NodeID `json:"id"`
-	Hostname         string `json:"hostname"`
-	BroadcastAddress string `json:"broadcast_address"`
-	TCPPort          int    `json:"tcp_port"`
-	HTTPPort         int    `json:"http_port"`
-	Version          string `json:"version"`
-}
 
 // Placement says which nodes hold a partition.
 type Placement struct {

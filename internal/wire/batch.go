@@ -9,15 +9,19 @@ import (
 
 // Strand's commands, open to a connection whose IDENTIFY agreed on a Version.
 const (
-	// CmdRoute is "ROUTE topic plain|ordered". It answers with a Route in
-	// JSON, first creating a missing topic of the given kind.
+	// CmdRoute is "ROUTE topic plain|ordered [own-hash]". It answers with a
+	// Route in JSON, first creating a missing topic of the given kind. Each
+	// later route of the topic arrives as a FrameRoute.
 	CmdRoute = "ROUTE"
 	// CmdPubBatch is "PUB_BATCH topic partition" and a body, which is a batch
-	// header and records. It answers with a receipt.
+	// header and records. It answers with a receipt. After E_PUB_FAILED the
+	// batch may be stored, and is sent again under the same number.
 	CmdPubBatch = "PUB_BATCH"
 	// CmdSubBatch is "SUB_BATCH topic channel plain|ordered". It subscribes,
 	// under one RDY, to every partition that the node leads, and answers OK.
-	// Messages then arrive as FrameRun.
+	// Messages then arrive as FrameRun, and the route, at once and whenever it
+	// changes, as FrameRoute. The subscription follows leaders as they move,
+	// and is forwarded partitions that would otherwise have no consumer.
 	CmdSubBatch = "SUB_BATCH"
 	// CmdFinBatch is "FIN_BATCH" and a body of spans. It has no answer, but
 	// draws one E_FIN_FAILED if any of the ids is not in flight.
@@ -25,19 +29,10 @@ const (
 
 	ArgPlain   = "plain"
 	ArgOrdered = "ordered"
+	// ArgOwnHash says that the producer places keys by another hash than
+	// murmur3. Such a topic can no longer grow.
+	ArgOwnHash = "own-hash"
 )
-
-// RouteID changes whenever keys could map to other partitions. A batch sent
-// under an old one is refused with E_TOPIC_NOT_EXIST.
-type RouteID uint64
-
-// Route says where a topic's partitions are.
-type Route struct {
-	ID       RouteID  `json:"id"`
-	Ordered  bool     `json:"ordered"`
-	Extended bool     `json:"extended"`
-	Leaders  []string `json:"leaders"` // TCP address by partition; "" is the node that answered
-}
 
 // BatchHeaderBytes is the size of what precedes the records in PUB_BATCH:
 //

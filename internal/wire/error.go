@@ -40,6 +40,9 @@ const (
 const (
 	DiskFull    Code = "E_DISK_FULL"
 	BadSequence Code = "E_BAD_SEQUENCE"
+	// StaleRoute means that the topic has grown since the batch was routed. No
+	// attempt stored the batch or ever will, so its messages are routed afresh.
+	StaleRoute Code = "E_STALE_ROUTE"
 )
 
 // Error is the content of an error frame.

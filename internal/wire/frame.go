@@ -17,11 +17,14 @@ const Magic = "  V2"
 type FrameType uint32
 
 // The frame types. FrameRun goes only to a consumer that sent SUB_BATCH.
+// FrameRoute holds a Route in JSON. It is pushed, outside the order of replies,
+// to a connection that sent ROUTE or SUB_BATCH for the topic.
 const (
 	FrameResponse FrameType = iota
 	FrameError
 	FrameMessage
 	FrameRun
+	FrameRoute
 )
 
 // Fixed responses.

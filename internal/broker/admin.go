@@ -157,10 +157,7 @@ func (b *Broker) DeleteChannel(ctx context.Context, topic, channel string) error
 
 // deleteChannel takes an ephemeral topic along with its last channel.
 func (b *Broker) deleteChannel(ctx context.Context, cmd catalog.DeleteChannel) error {
-	t, err := b.change(ctx, cmd.Topic, cmd)
-	if err == nil && message.Ephemeral(t.name) && len(t.Spec().Channels) == 0 {
-		_, err = b.change(ctx, t.name, catalog.DeleteTopic{Topic: t.name, ID: t.id})
-	}
+	_, err := b.change(ctx, cmd.Topic, cmd)
 	return err
 }
 

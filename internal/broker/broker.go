@@ -17,7 +17,6 @@ import (
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
-	"example.com/strand/internal/message"
 	"example.com/strand/internal/partition"
 	"example.com/strand/internal/vfs"
 	"example.com/strand/internal/watermark"
@@ -74,10 +73,10 @@ func Open(ctx context.Context, config Config, self catalog.Node, controller Cont
 			},
 		},
 	}
-	for _, cmd := range append(b.ephemeralDeletions(), catalog.StartNode{Node: self}) {
-		if err := controller.Propose(ctx, cmd); err != nil {
-			return nil, fmt.Errorf("starting the node: %w", err)
-		}
+	before, _ := b.Catalog().Node(self.ID)
+	b.self.Life = before.Life + 1
+	if err := controller.Propose(ctx, catalog.StartNode{Node: b.self}); err != nil {
+		return nil, fmt.Errorf("starting the node: %w", err)
 	}
 
 	// A partition that waits for disk space must not keep the rest from starting.
@@ -94,22 +93,6 @@ func Open(ctx context.Context, config Config, self catalog.Node, controller Cont
 	b.stop = stop
 	b.background.Go(func() { b.maintain(background) })
 	return b, nil
-}
-
-// ephemeralDeletions lists what lost its last user when the node last stopped.
-func (b *Broker) ephemeralDeletions() (cmds []catalog.Command) {
-	for _, t := range b.Catalog().Topics() {
-		if message.Ephemeral(t.Name) {
-			cmds = append(cmds, catalog.DeleteTopic{Topic: t.Name, ID: t.ID})
-			continue
-		}
-		for _, ch := range t.Channels {
-			if message.Ephemeral(ch.Name) {
-				cmds = append(cmds, catalog.DeleteChannel{Topic: t.Name, Channel: ch.Name, ID: ch.ID})
-			}
-		}
-	}
-	return cmds
 }
 
 // Config returns the node's configuration.

@@ -35,7 +35,8 @@ func (b *Broker) maintain(ctx context.Context) {
 
 // buryTombstones finishes the deletions that a crash or an error interrupted.
 func (b *Broker) buryTombstones(ctx context.Context) {
-	for _, id := range b.Catalog().Tombstones(b.self.ID) {
+	for _, tombstone := range b.Catalog().Tombstones(b.self.ID) {
+		id := tombstone.Topic
 		if slices.ContainsFunc(b.runningTopics(), func(t *Topic) bool { return t.id == id }) {
 			continue // reconcile closes it first
 		}
@@ -80,7 +81,7 @@ func (b *Broker) repair(ctx context.Context, t *Topic) {
 			if r.Err() == nil {
 				continue
 			}
-			if b.controller.Propose(ctx, catalog.NewEpoch{Topic: t.name, Partition: number}) != nil {
+			if b.controller.Propose(ctx, catalog.Resign{Ref: t.Spec().Ref(number), Epoch: t.Spec().Partitions[i].Epoch}) != nil {
 				continue
 			}
 			_ = r.Close() // it repeats the failure

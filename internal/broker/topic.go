@@ -158,5 +158,5 @@ func (b *Broker) bury(ctx context.Context, id catalog.TopicID) error {
 	if err := b.fs.RemoveAll(topicDir(id)); err != nil {
 		return fmt.Errorf("deleting a topic's files: %w", err)
 	}
-	return b.controller.Propose(ctx, catalog.ClearTombstone{Node: b.self.ID, ID: id})
+	return b.controller.Propose(ctx, catalog.ClearTombstone{Node: b.self.ID, Tombstone: catalog.Tombstone{Topic: id, Partition: message.AnyPartition}})
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	"example.com/strand/internal/message"
@@ -13,6 +14,8 @@ type CreateChannel struct {
 	Channel string `json:"channel"`
 	// Ordered raises the channel, new or not, to at least OrderKey.
 	Ordered bool `json:"ordered"`
+	// User is the node whose consumer asks, if one does. It keeps an ephemeral channel until it leaves.
+	User NodeID `json:"user,omitzero"`
 }
 
 func (CreateChannel) op() string { return "create_channel" }
@@ -25,20 +28,25 @@ func (c CreateChannel) apply(s *tables) error {
 	if err != nil {
 		return err
 	}
-	if t.channelIndex(c.Channel) >= 0 {
-		if !c.Ordered {
-			return nil
+	if t.channelIndex(c.Channel) < 0 {
+		s.lastChannel++
+		ch := Channel{ID: s.lastChannel, Name: c.Channel, FromStart: isFirst(c.Channel, t.Channels)}
+		ch.Settled = ch.FromStart || len(s.nodes) == 1 // a lone node configures its partitions before it answers
+		if t.Ordered {
+			ch.Order = OrderKey
 		}
-		return s.editChannel(c.Topic, c.Channel, func(ch *Channel) { ch.Order = max(ch.Order, OrderKey) })
+		t.Channels = append(slices.Clip(t.Channels), ch)
+		t.regate(func(gated []ChannelID) []ChannelID { return append(slices.Clip(gated), ch.ID) })
+		s.put(t)
 	}
-	s.lastChannel++
-	ch := Channel{ID: s.lastChannel, Name: c.Channel, FromStart: isFirst(c.Channel, t.Channels)}
-	if c.Ordered || t.Ordered {
-		ch.Order = OrderKey
-	}
-	t.Channels = append(slices.Clip(t.Channels), ch)
-	s.put(t)
-	return nil
+	return s.editChannel(c.Topic, c.Channel, func(ch *Channel) {
+		if c.Ordered {
+			ch.Order = max(ch.Order, OrderKey)
+		}
+		if c.User != 0 && message.Ephemeral(ch.Name) && !slices.Contains(ch.Users, c.User) {
+			ch.Users = append(slices.Clip(ch.Users), c.User)
+		}
+	})
 }
 
 // isFirst reports whether a new channel gets the topic's backlog. An ephemeral
@@ -50,7 +58,7 @@ func isFirst(name string, others []Channel) bool {
 	return !slices.ContainsFunc(others, func(ch Channel) bool { return !message.Ephemeral(ch.Name) })
 }
 
-// DeleteChannel removes a channel.
+// DeleteChannel removes a channel. An ephemeral topic goes with its last one.
 type DeleteChannel struct {
 	Topic   string `json:"topic"`
 	Channel string `json:"channel"`
@@ -69,9 +77,50 @@ func (c DeleteChannel) apply(s *tables) error {
 	if c.ID != 0 && c.ID != t.Channels[i].ID {
 		return fmt.Errorf("%w: %q with id %d in topic %q", ErrChannelNotFound, c.Channel, c.ID, c.Topic)
 	}
+	id := t.Channels[i].ID
 	t.Channels = slices.Concat(t.Channels[:i], t.Channels[i+1:])
-	s.put(t)
+	t.regate(func(gated []ChannelID) []ChannelID { return without(gated, id) })
+	if message.Ephemeral(t.Name) && len(t.Channels) == 0 {
+		s.deleteTopic(&t)
+	} else {
+		s.put(t)
+	}
 	return nil
+}
+
+// LeaveChannel says that a node has no more consumers of an ephemeral channel,
+// which goes with its last user.
+type LeaveChannel struct {
+	Topic   string    `json:"topic"`
+	Channel string    `json:"channel"`
+	ID      ChannelID `json:"id"`
+	User    NodeID    `json:"user"`
+}
+
+func (LeaveChannel) op() string { return "leave_channel" }
+
+func (c LeaveChannel) apply(s *tables) error {
+	t, i, err := s.channel(c.Topic, c.Channel)
+	if err != nil || t.Channels[i].ID != c.ID || !message.Ephemeral(c.Channel) {
+		return err
+	}
+	if others := without(t.Channels[i].Users, c.User); len(others) > 0 {
+		return s.editChannel(c.Topic, c.Channel, func(ch *Channel) { ch.Users = others })
+	}
+	return DeleteChannel{c.Topic, c.Channel, c.ID}.apply(s)
+}
+
+// SettleChannel records that the leader of every partition has the channel.
+type SettleChannel struct {
+	Topic   string    `json:"topic"`
+	Channel string    `json:"channel"`
+	ID      ChannelID `json:"id"`
+}
+
+func (SettleChannel) op() string { return "settle_channel" }
+
+func (c SettleChannel) apply(s *tables) error {
+	return s.editChannel(c.Topic, c.Channel, func(ch *Channel) { ch.Settled = ch.Settled || ch.ID == c.ID })
 }
 
 // PauseChannel stops or resumes delivery to a channel's consumers.
@@ -124,7 +173,7 @@ func (s *tables) editChannel(topic, name string, edit func(*Channel)) error {
 	}
 	ch := t.Channels[i]
 	edit(&ch)
-	if ch != t.Channels[i] {
+	if !reflect.DeepEqual(ch, t.Channels[i]) {
 		t.Channels = slices.Clone(t.Channels)
 		t.Channels[i] = ch
 		s.put(t)

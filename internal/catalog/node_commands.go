@@ -7,7 +7,21 @@ import (
 	"example.com/strand/internal/message"
 )
 
-// StartNode registers or updates a node. Each partition that it leads takes a
+// Found gives the cluster its id, unless it has one.
+type Found struct {
+	Cluster ClusterID `json:"cluster"`
+}
+
+func (Found) op() string { return "found" }
+
+func (c Found) apply(s *tables) error {
+	if s.cluster == 0 {
+		s.cluster = c.Cluster
+	}
+	return nil
+}
+
+// StartNode registers a node in a new life. Each partition that it led takes a
 // new epoch, so that nothing it writes can be confused with an earlier life's.
 type StartNode struct {
 	Node Node `json:"node"`
@@ -16,61 +30,90 @@ type StartNode struct {
 func (StartNode) op() string { return "start_node" }
 
 func (c StartNode) apply(s *tables) error {
-	if c.Node.ID == 0 {
-		return fmt.Errorf("%w: a node's id cannot be zero", ErrInvalid)
+	n, old := c.Node, s.nodes[c.Node.ID]
+	switch {
+	case n.ID == 0 || n.Life == 0:
+		return fmt.Errorf("%w: a node's id and life cannot be zero", ErrInvalid)
+	case slices.Contains(s.removed, n.ID):
+		return fmt.Errorf("%w: node %d was removed from the cluster; start it on an empty folder to add it anew", ErrInvalid, n.ID)
+	case n.Life < old.Life:
+		return fmt.Errorf("%w: node %d has started again since", ErrStale, n.ID)
 	}
-	s.nodes[c.Node.ID] = c.Node
-	leads := func(p Placement) bool { return p.Leader == c.Node.ID }
-	for _, old := range s.topics {
-		if !slices.ContainsFunc(old.Partitions, leads) {
+	n.Down, n.Stopping, n.Draining = false, false, old.Draining
+	s.putNode(n)
+	if n.Life > old.Life {
+		s.dropEphemerals(n.ID)
+		s.eachPartition(func(p *Placement) bool { return p.LedBy(n.ID) }, func(_ *Topic, p *Placement) { p.callElection(0) })
+		s.eachPartition(func(p *Placement) bool { return p.voteOf(n.ID) >= 0 }, func(_ *Topic, p *Placement) { p.withdraw(n.ID) })
+	}
+	s.review(n.ID)
+	return nil
+}
+
+// dropEphemerals deletes what lived only in a node's memory, or for its clients.
+func (s *tables) dropEphemerals(node NodeID) {
+	for _, t := range s.topics {
+		if message.Ephemeral(t.Name) && slices.ContainsFunc(t.Partitions, func(p Placement) bool { return p.Leader == node }) {
+			s.deleteTopic(t)
 			continue
 		}
-		t := *old
-		t.Partitions = slices.Clone(t.Partitions)
-		for i, p := range t.Partitions {
-			if leads(p) {
-				t.Partitions[i].Epoch++
+		for _, ch := range t.Channels {
+			if message.Ephemeral(ch.Name) && (len(ch.Users) == 0 || slices.Contains(ch.Users, node)) {
+				_ = LeaveChannel{t.Name, ch.Name, ch.ID, node}.apply(s) // the channel exists
 			}
 		}
-		s.put(t)
 	}
-	return nil
 }
 
-// NewEpoch gives a partition a new epoch, for a leader that starts it again.
-type NewEpoch struct {
-	Topic     string            `json:"topic"`
-	Partition message.Partition `json:"partition"`
+// inLife returns a node, unless it has started again since life.
+func (s *tables) inLife(id NodeID, life Life) (Node, error) {
+	n, ok := s.nodes[id]
+	if !ok {
+		return n, fmt.Errorf("%w: %d", ErrNodeNotFound, id)
+	}
+	if n.Life != life {
+		return n, fmt.Errorf("%w: node %d has started again since", ErrStale, id)
+	}
+	return n, nil
 }
 
-func (NewEpoch) op() string { return "new_epoch" }
+// SetDown records whether the controllers hear from a node. The partitions that
+// a node leads hold elections when it goes down.
+type SetDown struct {
+	Node NodeID `json:"node"`
+	Life Life   `json:"life"`
+	Down bool   `json:"down"`
+}
 
-func (c NewEpoch) apply(s *tables) error {
-	t, err := s.topic(c.Topic)
-	if err != nil {
+func (SetDown) op() string { return "set_down" }
+
+func (c SetDown) apply(s *tables) error {
+	n, err := s.inLife(c.Node, c.Life)
+	if err != nil || n.Down == c.Down {
 		return err
 	}
-	if c.Partition < 0 || int(c.Partition) >= len(t.Partitions) {
-		return fmt.Errorf("%w: topic %s has no partition %d", ErrInvalid, t.Name, c.Partition)
+	n.Down = c.Down
+	if s.putNode(n); n.Down {
+		s.dropEphemerals(n.ID)
 	}
-	t.Partitions = slices.Clone(t.Partitions)
-	t.Partitions[c.Partition].Epoch++
-	s.put(t)
+	s.review(n.ID)
 	return nil
 }
 
-// ClearTombstone records that a node has removed a deleted topic's data.
-type ClearTombstone struct {
-	Node NodeID  `json:"node"`
-	ID   TopicID `json:"id"`
+// StopNode has a node hand over what it leads, before it exits.
+type StopNode struct {
+	Node NodeID `json:"node"`
+	Life Life   `json:"life"`
 }
 
-func (ClearTombstone) op() string { return "clear_tombstone" }
+func (StopNode) op() string { return "stop_node" }
 
-func (c ClearTombstone) apply(s *tables) error {
-	delete(s.tombstones[c.Node], c.ID)
-	if len(s.tombstones[c.Node]) == 0 {
-		delete(s.tombstones, c.Node)
+func (c StopNode) apply(s *tables) error {
+	n, err := s.inLife(c.Node, c.Life)
+	if err == nil {
+		n.Stopping = true
+		s.putNode(n)
+		s.review(n.ID)
 	}
-	return nil
+	return err
 }

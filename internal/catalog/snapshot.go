@@ -1,21 +1,28 @@
 package catalog
 
-import "fmt"
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
 
 const snapshotKind = "snapshot"
 
 type snapshot struct {
-	LastTopic   TopicID              `json:"last_topic"`
-	LastChannel ChannelID            `json:"last_channel"`
-	Nodes       []Node               `json:"nodes"`
-	Topics      []*Topic             `json:"topics"`
-	Tombstones  map[NodeID][]TopicID `json:"tombstones"`
+	Cluster     ClusterID              `json:"cluster"`
+	Revision    Revision               `json:"revision"`
+	LastTopic   TopicID                `json:"last_topic"`
+	LastChannel ChannelID              `json:"last_channel"`
+	Nodes       []Node                 `json:"nodes"`
+	Topics      []*Topic               `json:"topics"`
+	Removed     []NodeID               `json:"removed,omitzero"`
+	Tombstones  map[NodeID][]Tombstone `json:"tombstones"`
 }
 
 // Snapshot encodes the whole state. Equal states give equal bytes.
 func (s *State) Snapshot() ([]byte, error) {
 	s.mu.RLock()
-	snap := snapshot{s.lastTopic, s.lastChannel, s.sortedNodes(), s.sortedTopics(), map[NodeID][]TopicID{}}
+	snap := snapshot{s.cluster, s.revision, s.lastTopic, s.lastChannel, s.sortedNodes(), s.sortedTopics(), s.removed, map[NodeID][]Tombstone{}}
 	for node := range s.tombstones {
 		snap.Tombstones[node] = s.sortedTombstones(node)
 	}
@@ -32,7 +39,9 @@ func (s *State) Restore(data []byte) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	restored.touched = Changes{slices.AppendSeq(slices.Collect(maps.Keys(s.topics)), maps.Keys(restored.topics)), true}
 	s.tables = restored
+	s.announce()
 	return nil
 }
 
@@ -49,6 +58,7 @@ func readSnapshot(data []byte) (tables, error) {
 		return tables{}, err
 	}
 	s := newTables()
+	s.cluster, s.revision, s.removed = snap.Cluster, snap.Revision, snap.Removed
 	s.lastTopic, s.lastChannel = snap.LastTopic, snap.LastChannel
 	for _, n := range snap.Nodes {
 		s.nodes[n.ID] = n

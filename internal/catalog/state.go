@@ -17,6 +17,8 @@ var (
 	ErrTopicNotFound   = errors.New("topic not found")
 	ErrChannelNotFound = errors.New("channel not found")
 	ErrTopicExists     = errors.New("topic already exists")
+	ErrNodeNotFound    = errors.New("node not found")
+	ErrStale           = errors.New("request is out of date")
 	ErrInvalid         = errors.New("invalid request")
 )
 
@@ -24,15 +26,24 @@ var (
 type State struct {
 	mu sync.RWMutex
 	tables
+	changed  chan struct{} // nil if nobody waits
+	watchers []*Watcher
 }
 
 // tables is what commands change. A command that fails leaves it untouched.
 type tables struct {
+	cluster     ClusterID
+	revision    Revision
 	lastTopic   TopicID
 	lastChannel ChannelID
 	nodes       map[NodeID]Node
 	topics      map[string]*Topic
-	tombstones  map[NodeID]map[TopicID]struct{}
+	removed     []NodeID // may never return
+	tombstones  map[NodeID]map[Tombstone]struct{}
+
+	// Of the Apply under way:
+	touched Changes
+	drafts  map[string]*Topic // which no reader has seen
 }
 
 // New returns an empty catalog.
@@ -42,7 +53,8 @@ func newTables() tables {
 	return tables{
 		nodes:      map[NodeID]Node{},
 		topics:     map[string]*Topic{},
-		tombstones: map[NodeID]map[TopicID]struct{}{},
+		tombstones: map[NodeID]map[Tombstone]struct{}{},
+		drafts:     map[string]*Topic{},
 	}
 }
 
@@ -50,7 +62,19 @@ func newTables() tables {
 func (s *State) Apply(c Command) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return c.apply(&s.tables)
+	if err := c.apply(&s.tables); err != nil {
+		return err
+	}
+	s.revision++
+	s.announce()
+	return nil
+}
+
+// Cluster returns the cluster's id.
+func (s *State) Cluster() ClusterID {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.cluster
 }
 
 // Topic returns the topic called name, or nil.
@@ -82,31 +106,12 @@ func (s *State) Nodes() []Node {
 	return s.sortedNodes()
 }
 
-// Tombstones returns, in order, the deleted topics whose data node has not yet
-// reported gone.
-func (s *State) Tombstones(node NodeID) []TopicID {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.sortedTombstones(node)
-}
-
 func (s *tables) sortedTopics() []*Topic {
 	return slices.SortedFunc(maps.Values(s.topics), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 func (s *tables) sortedNodes() []Node {
 	return slices.SortedFunc(maps.Values(s.nodes), func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
-}
-
-func (s *tables) sortedTombstones(node NodeID) []TopicID {
-	return slices.Sorted(maps.Keys(s.tombstones[node]))
-}
-
-func (s *tables) addTombstone(node NodeID, id TopicID) {
-	if s.tombstones[node] == nil {
-		s.tombstones[node] = map[TopicID]struct{}{}
-	}
-	s.tombstones[node][id] = struct{}{}
 }
 
 // topic returns a copy of a topic, for put. It still shares its slices with readers.
@@ -118,4 +123,9 @@ func (s *tables) topic(name string) (Topic, error) {
 	return *t, nil
 }
 
-func (s *tables) put(t Topic) { s.topics[t.Name] = &t }
+func (s *tables) put(t Topic) *Topic {
+	s.topics[t.Name], s.touched.Topics = &t, append(s.touched.Topics, t.Name)
+	return &t
+}
+
+func (s *tables) putNode(n Node) { s.nodes[n.ID], s.touched.Nodes = n, true }

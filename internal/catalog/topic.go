@@ -1,9 +1,8 @@
 package catalog
 
 import (
+	"cmp"
 	"time"
-
-	"example.com/strand/internal/segment"
 )
 
 // TopicID identifies a topic. Ids count from 1 and are never reused.
@@ -11,14 +10,6 @@ type TopicID uint64
 
 // ChannelID identifies a channel. Ids count from 1 and are never reused.
 type ChannelID uint64
-
-// Placement says which nodes hold a partition.
-type Placement struct {
-	Leader   NodeID        `json:"leader"`
-	Epoch    segment.Epoch `json:"epoch"`
-	Replicas []NodeID      `json:"replicas"`
-	InSync   []NodeID      `json:"in_sync"`
-}
 
 // Channel is a channel's settings, which hold for all of its topic's partitions.
 type Channel struct {
@@ -29,6 +20,10 @@ type Channel struct {
 	// FromStart marks a topic's first channel, which begins at the oldest
 	// message. Others begin at the next one published.
 	FromStart bool `json:"from_start"`
+	// Settled says that no partition can confirm a message that the channel misses.
+	Settled bool `json:"settled,omitzero"`
+	// Users are the nodes that have consumers of an ephemeral channel.
+	Users []NodeID `json:"users,omitzero"`
 }
 
 // Topic is a topic as it stood at one moment. Neither it nor its slices ever
@@ -45,6 +40,19 @@ type Topic struct {
 	Replicas       int           `json:"replicas"`     // as wanted; a Placement may have fewer
 	Partitions     []Placement   `json:"partitions"`
 	Channels       []Channel     `json:"channels"` // oldest first
+
+	// ChoseReplicas is false if Replicas is the default, which settles for as many as there are nodes.
+	ChoseReplicas bool `json:"chose_replicas,omitzero"`
+	MinInSync     int  `json:"min_in_sync,omitzero"` // zero is the default
+	// GrownAt is when the topic last grew while it kept order.
+	GrownAt Revision `json:"grown_at,omitzero"`
+	OwnHash bool     `json:"own_hash,omitzero"` // a producer has used a Hasher of its own
+}
+
+// WantedInSync is the MinInSync of a partition that has had that many in sync.
+func (t *Topic) WantedInSync() int {
+	const usual = 2
+	return min(cmp.Or(t.MinInSync, usual), t.Replicas)
 }
 
 // Channel returns the channel called name.

@@ -17,6 +17,7 @@ type CreateTopic struct {
 	Partitions int    `json:"partitions"`
 	// Replicas, if zero, wants three and settles for as many as there are nodes.
 	Replicas       int           `json:"replicas"`
+	MinInSync      int           `json:"min_in_sync,omitzero"`
 	Ordered        bool          `json:"ordered"`
 	Extended       bool          `json:"extended"`
 	Fsync          bool          `json:"fsync"`
@@ -36,20 +37,26 @@ func (c CreateTopic) apply(s *tables) error {
 	if err := c.check(len(s.nodes)); err != nil {
 		return fmt.Errorf("%w: topic %q %w", ErrInvalid, c.Name, err)
 	}
-	s.lastTopic++
-	replicas := cmp.Or(c.Replicas, defaultReplicas)
-	s.put(Topic{
-		ID:             s.lastTopic,
+	t := Topic{
+		ID:             s.lastTopic + 1,
 		Name:           c.Name,
 		Ordered:        c.Ordered,
 		Extended:       c.Extended,
 		Fsync:          c.Fsync,
 		NoAutoChannels: c.NoAutoChannels,
 		Retention:      c.Retention,
-		Replicas:       replicas,
-		Partitions:     place(s.sortedNodes(), c.Partitions, replicas),
-	})
-	return nil
+		Replicas:       cmp.Or(c.Replicas, defaultReplicas),
+		ChoseReplicas:  c.Replicas != 0,
+		MinInSync:      c.MinInSync,
+	}
+	if message.Ephemeral(c.Name) {
+		t.Replicas = 1
+	}
+	var err error
+	if t.Partitions, err = s.place(&t, c.Partitions); err == nil {
+		s.lastTopic = s.put(t).ID
+	}
+	return err
 }
 
 func (c CreateTopic) check(nodes int) error {
@@ -60,23 +67,14 @@ func (c CreateTopic) check(nodes int) error {
 		return fmt.Errorf("cannot have %d replicas", c.Replicas)
 	case max(c.Replicas, 1) > nodes:
 		return fmt.Errorf("needs more replicas (%d) than the cluster has nodes (%d)", max(c.Replicas, 1), nodes)
+	case c.Replicas > 1 && message.Ephemeral(c.Name):
+		return fmt.Errorf("is ephemeral, so it has one replica, not %d", c.Replicas)
+	case c.MinInSync < 0 || c.MinInSync > min(cmp.Or(c.Replicas, defaultReplicas), nodes):
+		return fmt.Errorf("cannot have %d replicas in sync, as it would have fewer", c.MinInSync)
 	case c.Retention < 0:
 		return fmt.Errorf("cannot have a negative retention (%v)", c.Retention)
 	}
 	return nil
-}
-
-// place deals partitions out to the nodes in turn.
-func place(nodes []Node, partitions, replicas int) []Placement {
-	placements := make([]Placement, partitions)
-	for p := range placements {
-		ids := make([]NodeID, min(replicas, len(nodes)))
-		for r := range ids {
-			ids[r] = nodes[(p+r)%len(nodes)].ID
-		}
-		placements[p] = Placement{Leader: ids[0], Epoch: 1, Replicas: ids, InSync: ids}
-	}
-	return placements
 }
 
 // DeleteTopic removes a topic and its channels, and leaves a tombstone for
@@ -98,13 +96,18 @@ func (c DeleteTopic) apply(s *tables) error {
 	case c.ID != 0 && c.ID != t.ID:
 		return fmt.Errorf("%w: %q with id %d", ErrTopicNotFound, c.Topic, c.ID)
 	}
+	s.deleteTopic(&t)
+	return nil
+}
+
+func (s *tables) deleteTopic(t *Topic) {
 	delete(s.topics, t.Name)
+	s.touched.Topics = append(s.touched.Topics, t.Name)
 	for _, p := range t.Partitions {
 		for _, node := range p.Replicas {
-			s.addTombstone(node, t.ID)
+			s.addTombstone(node, Tombstone{t.ID, message.AnyPartition})
 		}
 	}
-	return nil
 }
 
 // PauseTopic stops or resumes delivery to all of a topic's channels.

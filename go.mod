@@ -3,6 +3,7 @@ module example.com/strand
 go 1.26.0
 
 require (
+	github.com/BurntSushi/toml v1.6.0
 	github.com/RoaringBitmap/roaring/v2 v2.30.0
 	github.com/golang/snappy v0.0.4
 	github.com/google/go-cmp v0.7.0

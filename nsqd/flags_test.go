@@ -31,8 +31,8 @@ func TestEveryFlagSetsItsField(t *testing.T) {
 		},
 		TCP: nsqserver.Config{Version: node.Version, MaxHeartbeatInterval: 7 * time.Second, MaxDeflateLevel: 8},
 	}
-	if diff := cmp.Diff(want, o.Config); diff != "" || o.logLevel != slog.LevelWarn {
-		t.Errorf("level %v, and (-want +got):\n%s", o.logLevel, diff)
+	if diff := cmp.Diff(want, o.Config); diff != "" || o.flags.LogLevel != slog.LevelWarn {
+		t.Errorf("level %v, and (-want +got):\n%s", o.flags.LogLevel, diff)
 	}
 }
 
@@ -44,18 +44,6 @@ func TestDocsGiveEveryFlagAndDefault(t *testing.T) {
 		cell, _, _ := strings.Cut(row, "|")
 		if !found || f.Value.Set(strings.Trim(cell, " `")) != nil || f.Value.String() != f.DefValue {
 			t.Errorf("the docs give --%s the default %q, and it is %q", f.Name, cell, f.DefValue)
-		}
-	})
-}
-
-func FuzzSize(f *testing.F) {
-	for _, seed := range []string{"0", "1024", "3GiB", "-1", "KiB", "1KiBMiB", "9007199254740992KiB"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		n, err := parseSize[int64](text)
-		if again, errAgain := parseSize[int64](formatSize(n)); n < 0 || again != n || errAgain != nil {
-			t.Errorf("%q is %d (%v), which reads back as %d (%v)", text, n, err, again, errAgain)
 		}
 	})
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/nsqio/go-nsq"
 
+	"example.com/strand/internal/cli"
 	"example.com/strand/internal/node"
 	"example.com/strand/internal/proctest"
 )
@@ -84,7 +85,7 @@ func TestBadCommandLine(t *testing.T) {
 		"--tcp-address=4150":                "127.0.0.1:4150",
 		"--lookup-http-address=127.0.0.1:0": "--all-in-one",
 	} {
-		exits(t, proctest.Launch(t, dir, strings.Fields(args)...), exitUsage, want)
+		exits(t, proctest.Launch(t, dir, strings.Fields(args)...), cli.ExitUsage, want)
 	}
 	isEmpty(t, dir)
 }
@@ -107,7 +108,7 @@ func TestPortInUse(t *testing.T) {
 	dir, address := t.TempDir(), taken.Addr().String()
 	for _, flag := range []string{"--tcp-address", "--http-address", "--lookup-http-address"} {
 		p := proctest.Launch(t, filepath.Join(dir, "data"), "--all-in-one", flag, address)
-		exits(t, p, exitFailure, flag, address, "address already in use")
+		exits(t, p, cli.ExitFailure, flag, address, "address already in use")
 	}
 	isEmpty(t, dir)
 }
@@ -116,7 +117,7 @@ func TestUnusableDataFolder(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "file")
 	must(t, os.WriteFile(file, nil, 0o600))
 	for _, path := range []string{file, filepath.Join(file, "data")} {
-		exits(t, proctest.Launch(t, path), exitFailure, "--data-path "+path, "not a directory")
+		exits(t, proctest.Launch(t, path), cli.ExitFailure, "--data-path "+path, "not a directory")
 	}
 }
 
@@ -135,7 +136,7 @@ func TestReadOnlyDataFolder(t *testing.T) {
 		}
 		out, err := cmd.CombinedOutput()
 		cancel()
-		if cmd.ProcessState.ExitCode() != exitFailure || !strings.Contains(string(out), "--data-path "+path) || !strings.Contains(string(out), want) {
+		if cmd.ProcessState.ExitCode() != cli.ExitFailure || !strings.Contains(string(out), "--data-path "+path) || !strings.Contains(string(out), want) {
 			t.Errorf("%s: %v, after %q; want %q", path, err, out, want)
 		}
 	}
@@ -168,7 +169,7 @@ func TestSecondProcessOnOneFolder(t *testing.T) {
 	for now := contents(t, dir); !cmp.Equal(before, now); before, now = now, contents(t, dir) {
 		time.Sleep(100 * time.Millisecond)
 	}
-	exits(t, proctest.Launch(t, dir), exitFailure, dir, "in use by another nsqd")
+	exits(t, proctest.Launch(t, dir), cli.ExitFailure, dir, "in use by another nsqd")
 	if diff := cmp.Diff(before, contents(t, dir)); diff != "" {
 		t.Errorf("the folder changed:\n%s", diff)
 	}

@@ -1,7 +1,8 @@
-package main
+package cli
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"math"
@@ -28,6 +29,15 @@ func (v value[T]) String() string {
 	}
 	return v.format(*v.to)
 }
+
+type list []string
+
+func (l *list) Set(text string) error {
+	*l = append(*l, text)
+	return nil
+}
+
+func (l *list) String() string { return strings.Join(*l, ",") }
 
 func parseCount(text string) (int, error) {
 	n, err := strconv.Atoi(text)
@@ -62,7 +72,8 @@ var units = []struct {
 	bytes  int64
 }{{"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10}}
 
-func size[T int | int64](to *T) value[T] { return value[T]{to, parseSize[T], formatSize[T]} }
+// Size is a flag that takes a number of bytes.
+func Size[T int | int64](to *T) flag.Value { return value[T]{to, parseSize[T], formatSize[T]} }
 
 func parseSize[T int | int64](text string) (T, error) {
 	scale := int64(1)

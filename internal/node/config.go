@@ -2,24 +2,16 @@ package node
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"net"
-	"net/netip"
-	"regexp"
-	"strconv"
 	"time"
 
 	"example.com/strand/internal/broker"
+	"example.com/strand/internal/daemon"
 	"example.com/strand/internal/nsqserver"
 	"example.com/strand/internal/wire"
 )
 
-// Version is Strand's version. Clients and consoles parse it as semver.
-const Version = "0.1.0"
-
-// ErrConfig reports a Config that Start refuses.
-var ErrConfig = errors.New("bad configuration")
+// Version is the version that a node reports.
+const Version = daemon.Version
 
 // Config is a node's settings. Start from DefaultConfig.
 type Config struct {
@@ -65,53 +57,23 @@ func (c *Config) check() error {
 	)
 	b := &c.Broker
 	return cmp.Or(
-		require(c.DataPath != "", "--data-path", "a folder, such as ./data", c.DataPath),
-		checkAddress("--tcp-address", c.TCPAddress, "4150"),
-		checkAddress("--http-address", c.HTTPAddress, "4151"),
-		checkAddress("--lookup-http-address", c.LookupHTTPAddress, "4161"),
-		require(c.BroadcastAddress == "" || isHost(c.BroadcastAddress),
-			"--broadcast-address", "a host that clients can dial, with no port, such as 127.0.0.1", c.BroadcastAddress),
-		within("--max-msg-size", b.MaxMsgSize, 1, wire.MaxBodyBytes),
-		within("--max-body-size (which is at least --max-msg-size)", b.MaxBodySize, b.MaxMsgSize, wire.MaxBodyBytes),
-		within("--max-rdy-count", b.MaxRdyCount, 1, mostCount),
-		within("--msg-timeout", b.MsgTimeout, time.Millisecond, longest),
-		within("--max-msg-timeout (which is at least --msg-timeout)", b.MaxMsgTimeout, b.MsgTimeout, longest),
-		within("--max-req-timeout", b.MaxReqTimeout, 0, longest),
-		within("--max-heartbeat-interval", c.TCP.MaxHeartbeatInterval, time.Second, longest),
-		within("--max-deflate-level", c.TCP.MaxDeflateLevel, 1, 9),
-		within("--max-bytes-per-file", b.SegmentBytes, 4<<10, 1<<30),
-		within("--retention", b.Retention, 0, longest),
-		within("--min-free-disk", c.MinFreeDisk, 0, mostBytes),
-		within("--cache-bytes", b.CacheBytes, 0, mostBytes),
-		within("--max-held-messages", b.MaxHeldMessages, 1, mostCount),
+		daemon.Require(c.DataPath != "", "--data-path", "a folder, such as ./data", c.DataPath),
+		daemon.CheckAddress("--tcp-address", c.TCPAddress, "4150"),
+		daemon.CheckAddress("--http-address", c.HTTPAddress, "4151"),
+		daemon.CheckAddress("--lookup-http-address", c.LookupHTTPAddress, "4161"),
+		daemon.CheckBroadcast(c.BroadcastAddress),
+		daemon.Within("--max-msg-size", b.MaxMsgSize, 1, wire.MaxBodyBytes),
+		daemon.Within("--max-body-size (which is at least --max-msg-size)", b.MaxBodySize, b.MaxMsgSize, wire.MaxBodyBytes),
+		daemon.Within("--max-rdy-count", b.MaxRdyCount, 1, mostCount),
+		daemon.Within("--msg-timeout", b.MsgTimeout, time.Millisecond, longest),
+		daemon.Within("--max-msg-timeout (which is at least --msg-timeout)", b.MaxMsgTimeout, b.MsgTimeout, longest),
+		daemon.Within("--max-req-timeout", b.MaxReqTimeout, 0, longest),
+		daemon.Within("--max-heartbeat-interval", c.TCP.MaxHeartbeatInterval, time.Second, longest),
+		daemon.Within("--max-deflate-level", c.TCP.MaxDeflateLevel, 1, 9),
+		daemon.Within("--max-bytes-per-file", b.SegmentBytes, 4<<10, 1<<30),
+		daemon.Within("--retention", b.Retention, 0, longest),
+		daemon.Within("--min-free-disk", c.MinFreeDisk, 0, mostBytes),
+		daemon.Within("--cache-bytes", b.CacheBytes, 0, mostBytes),
+		daemon.Within("--max-held-messages", b.MaxHeldMessages, 1, mostCount),
 	)
-}
-
-func require(ok bool, flag, want, got string) error {
-	if ok {
-		return nil
-	}
-	return fmt.Errorf("%w: %s must be %s, not %q", ErrConfig, flag, want, got)
-}
-
-func within[T ~int | ~int64](flag string, value, least, most T) error {
-	return require(least <= value && value <= most, flag, fmt.Sprintf("from %v to %v", least, most), fmt.Sprint(value))
-}
-
-// checkAddress refuses "", which net.Listen would take for every interface.
-func checkAddress(flag, address, usualPort string) error {
-	_, port, err := net.SplitHostPort(address)
-	if err == nil {
-		_, err = strconv.ParseUint(port, 10, 16)
-	}
-	return require(err == nil, flag, "host:port, such as 127.0.0.1:"+usualPort, address)
-}
-
-var hostnamePattern = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,253}$`)
-
-func isHost(host string) bool {
-	if ip, err := netip.ParseAddr(host); err == nil {
-		return !ip.IsUnspecified()
-	}
-	return hostnamePattern.MatchString(host)
 }

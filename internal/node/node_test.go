@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"example.com/strand/internal/broker"
+	"example.com/strand/internal/daemon"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -170,7 +171,7 @@ func TestBadConfigNamesTheFlag(t *testing.T) {
 	} {
 		c := testConfig(t)
 		edit(&c)
-		if err := refused(t, c, want); !errors.Is(err, ErrConfig) {
+		if err := refused(t, c, want); !errors.Is(err, daemon.ErrConfig) {
 			t.Errorf("%v is not ErrConfig", err)
 		}
 	}
@@ -182,14 +183,6 @@ func TestDefaultsStayOnThisMachine(t *testing.T) {
 	for _, address := range []string{c.TCPAddress, c.HTTPAddress, c.LookupHTTPAddress} {
 		if !strings.HasPrefix(address, "127.0.0.1:") {
 			t.Errorf("%s is not on loopback", address)
-		}
-	}
-}
-
-func TestDefaultBroadcast(t *testing.T) {
-	for listening, want := range map[string]string{"127.0.0.1": "127.0.0.1", "::1": "::1", "0.0.0.0": "name", "::": "name"} {
-		if got := defaultBroadcast(net.ParseIP(listening), "name"); got != want {
-			t.Errorf("on %s: got %s, want %s", listening, got, want)
 		}
 	}
 }

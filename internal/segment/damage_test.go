@@ -255,7 +255,9 @@ func TestIndexIsRebuilt(t *testing.T) {
 	spoilers := []func(){
 		func() { check(t, f.fs.Remove(name)) },
 		func() { writeFile(t, f.fs, name, readFile(t, disk, f.file(1, indexExt))) },
-		func() { f.writeIndex(&segment{id: f.segments[0].id, bytes: 5000}, emptyIndex()) },
+		func() {
+			f.writeIndex(&view{segment: segment{id: f.segments[0].id, bytes: 5000}, era: f.era}, emptyIndex())
+		},
 	}
 	for at := range good {
 		spoilers = append(spoilers, func() { f.flip(name, FilePos(at)) }, func() { writeFile(t, f.fs, name, good[:at]) })

@@ -48,6 +48,12 @@ type Tip struct {
 	Position message.Position // of the next message
 }
 
+// storedBytes returns the room that e takes in a file.
+func (e *Entry) storedBytes() int64 { return headerBytes + int64(len(e.Payload)) }
+
+// tip returns the tip of a log that ends with e.
+func (e *Entry) tip() Tip { return Tip{Offset: e.Offset, Position: e.Position}.After(e) }
+
 // After returns the tip once e, which continues t, is appended.
 func (t Tip) After(e *Entry) Tip {
 	t.Index, t.Epoch = e.Index, e.Epoch
@@ -58,7 +64,8 @@ func (t Tip) After(e *Entry) Tip {
 	return t
 }
 
-func (t Tip) continuedBy(h *Header) bool {
+// ContinuedBy reports whether h can be appended at t.
+func (t Tip) ContinuedBy(h *Header) bool {
 	return h.Index == t.Index+1 && h.Epoch >= t.Epoch && h.Offset == t.Offset && h.Position == t.Position &&
 		h.Count == int(uint32(h.Count))
 }

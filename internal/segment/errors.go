@@ -14,6 +14,9 @@ var (
 	ErrFailed = errors.New("log has stopped taking writes")
 	// ErrTrimmed means that the messages asked for have been deleted.
 	ErrTrimmed = errors.New("offset is older than the oldest message kept")
+	// ErrUnreadable means that a log's files are too damaged to open, and that
+	// trying again cannot help.
+	ErrUnreadable = errors.New("log is unreadable")
 )
 
 // Damage is stored bytes that are wrong or gone.

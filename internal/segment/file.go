@@ -17,6 +17,9 @@ const (
 	segmentExt = ".seg"
 	indexExt   = ".idx"
 	tempExt    = ".tmp"
+	cutExt     = ".cut" // empty; the entries from the index in its name on are being removed
+
+	resetName = "resetting" // empty; the folder is between one log and the next
 
 	segmentMagic  = "STRANDSG"
 	formatVersion = 1
@@ -134,6 +137,11 @@ func (l *Log) openSource(i id) (*source, error) {
 		h = nil
 	}
 	return &source{f, i, name, h}, nil
+}
+
+// badStart describes a segment whose heads or snapshot are damaged.
+func (s *source) badStart() *Damage {
+	return &Damage{File: s.name, To: max(s.start().at, snapshotAt), Offsets: message.Range{Start: s.id.offset, End: s.id.offset}}
 }
 
 // release closes the file, which can lose nothing as it was only read.

@@ -14,19 +14,20 @@ import (
 //	 0  "STRANDIX"                       8  version       12  marker
 //	16  segment's first index           24  segment's size
 //	32  greatest time of a batch
-//	40  points, each:  u64 offset | i64 greatest time before it | u32 file position
+//	40  points, each:  u64 index | u64 offset | i64 greatest time before it | u32 file position
 //	    CRC of all the above
 const (
 	indexMagic     = "STRANDIX"
 	indexHeadBytes = 40
-	pointBytes     = 20
+	pointBytes     = 28
 	pointSpacing   = 32 << 10
 
 	noTime = math.MinInt64
 )
 
-// point locates a batch.
+// point locates an entry.
 type point struct {
+	index  Index
 	offset message.Offset
 	newest int64 // of the earlier batches: unlike their times, this never falls
 	at     FilePos
@@ -41,17 +42,16 @@ type sparseIndex struct {
 func emptyIndex() sparseIndex { return sparseIndex{newest: noTime} }
 
 func (x *sparseIndex) add(e *Entry) {
-	if e.Count == 0 {
-		return
-	}
 	var last FilePos
 	if n := len(x.points); n > 0 {
 		last = x.points[n-1].at
 	}
 	if e.At-last >= pointSpacing {
-		x.points = append(x.points, point{e.Offset, x.newest, e.At})
+		x.points = append(x.points, point{e.Index, e.Offset, x.newest, e.At})
 	}
-	x.newest = max(x.newest, e.Time)
+	if e.Count > 0 {
+		x.newest = max(x.newest, e.Time)
+	}
 }
 
 // seek returns the last point that is not too far, or else the start of src.
@@ -60,7 +60,16 @@ func (x *sparseIndex) seek(src *source, tooFar func(point) bool) cursor {
 	if i == 0 {
 		return src.start()
 	}
-	return cursor{at: int64(x.points[i-1].at), offset: x.points[i-1].offset}
+	p := x.points[i-1]
+	return cursor{int64(p.at), p.index, p.offset}
+}
+
+// extend adds the entries from the cursor of s on.
+func (x *sparseIndex) extend(s *scanner) error {
+	for f := new(frame); s.search(f, s.at); s.pass(f) {
+		x.add(&f.Entry)
+	}
+	return s.err
 }
 
 // indexPrefix ties an index file to one state of one segment.
@@ -70,23 +79,29 @@ func (l *Log) indexPrefix(s *segment) []byte {
 }
 
 // writeIndex ignores errors: a bad or missing file only costs a scan.
-func (l *Log) writeIndex(s *segment, x sparseIndex) {
-	b := be.AppendUint64(l.indexPrefix(s), uint64(x.newest))
+func (l *Log) writeIndex(v *view, x sparseIndex) {
+	l.indexing.RLock()
+	defer l.indexing.RUnlock()
+	if v.era != l.currentEra() {
+		return
+	}
+	b := be.AppendUint64(l.indexPrefix(&v.segment), uint64(x.newest))
 	for _, p := range x.points {
+		b = be.AppendUint64(b, uint64(p.index))
 		b = be.AppendUint64(b, uint64(p.offset))
 		b = be.AppendUint64(b, uint64(p.newest))
 		b = be.AppendUint32(b, uint32(p.at))
 	}
 	b = append(b, make([]byte, crcBytes)...)
 	stamp(b)
-	name := l.path(s.id, indexExt)
+	name := l.path(v.id, indexExt)
 	f, err := l.fs.Open(name, vfs.Create)
 	if err != nil {
 		return
 	}
 	_, err = f.WriteAt(b, 0)
 	_ = f.Close()
-	if err != nil || l.trimmed(s.id) { // a reader may have raced Trim
+	if err != nil || l.trimmed(v.id) { // a reader may have raced Trim
 		_ = l.fs.Remove(name)
 	}
 }
@@ -105,7 +120,9 @@ func (l *Log) readIndex(s *segment) (x sparseIndex, ok bool) {
 	}
 	x = sparseIndex{newest: int64(be.Uint64(b[32:])), points: make([]point, 0, n/pointBytes)}
 	for b = b[indexHeadBytes : n-crcBytes]; len(b) >= pointBytes; b = b[pointBytes:] {
-		x.points = append(x.points, point{message.Offset(be.Uint64(b)), int64(be.Uint64(b[8:])), FilePos(be.Uint32(b[16:]))})
+		x.points = append(x.points, point{
+			Index(be.Uint64(b)), message.Offset(be.Uint64(b[8:])), int64(be.Uint64(b[16:])), FilePos(be.Uint32(b[24:])),
+		})
 	}
 	return x, true
 }
@@ -119,14 +136,11 @@ func (l *Log) indexOf(v *view, src *source) (sparseIndex, error) {
 	if !ok {
 		x = emptyIndex()
 		s := l.newScanner(src, v, src.start(), scanBytes)
-		for f := new(frame); s.search(f, s.at); s.pass(f) {
-			x.add(&f.Entry)
+		if err := x.extend(&s); err != nil {
+			return x, err
 		}
-		if s.err != nil {
-			return x, s.err
-		}
-		l.writeIndex(&v.segment, x)
+		l.writeIndex(v, x)
 	}
-	l.rememberNewest(v.id, x.newest)
+	l.rememberNewest(v, x.newest)
 	return x, nil
 }

@@ -3,6 +3,7 @@
 package segment
 
 import (
+	"math/rand/v2"
 	"slices"
 	"sort"
 	"sync"
@@ -23,8 +24,8 @@ type Options struct {
 }
 
 // Log is one partition's entries. One goroutine at a time may call Append, Full,
-// Roll, Rest, Trim and Close. The other methods are safe from any goroutine, and
-// never wait for those.
+// Roll, Rest, Trim, Truncate and Close. The other methods are safe from any
+// goroutine, and never wait for those.
 type Log struct {
 	fs      vfs.FS
 	dir     string
@@ -38,13 +39,25 @@ type Log struct {
 	failure   error
 	closed    bool
 
+	// indexing is shared while an index file is written, and held to change the
+	// era: a late index file would make the active segment look sealed.
+	indexing sync.RWMutex
+
 	// No I/O happens under mu.
 	mu          sync.Mutex
+	era         era
 	segments    []segment // oldest first; all are sealed but the last, the active one
 	activeIndex sparseIndex
 	tip         Tip
 	bytes       int64 // of all segments
 }
+
+// era names a time in which entries are only added at the end. A place in a file
+// that was learned in one era means nothing in another.
+type era uint64
+
+// newEra is random, so that it also differs from those of any other Log.
+func newEra() era { return era(rand.Uint64() | 1) }
 
 // segment is all that is kept in memory of one file.
 type segment struct {
@@ -57,6 +70,8 @@ type segment struct {
 // view is a segment at one moment.
 type view struct {
 	segment
+	era         era
+	next        Index          // after its last entry
 	end         message.Offset // of its messages
 	sealed      bool
 	activeIndex sparseIndex
@@ -66,6 +81,7 @@ func (v *view) offsets() message.Range { return message.Range{Start: v.offset, E
 
 // Extent says what a log holds.
 type Extent struct {
+	First              Index          // of the oldest segment's first entry, even if it has none yet
 	Start, Active      message.Offset // the first offset kept, and the first of the active segment
 	Segments           int
 	Bytes, ActiveBytes int64 // of segment files, with their snapshots
@@ -85,7 +101,7 @@ func (l *Log) Extent() Extent {
 	defer l.mu.Unlock()
 	active := l.activeLocked()
 	e := Extent{
-		Start: l.segments[0].offset, Active: active.offset,
+		First: l.segments[0].index, Start: l.segments[0].offset, Active: active.offset,
 		Segments: len(l.segments), Bytes: l.bytes, ActiveBytes: active.bytes,
 	}
 	if l.activeIndex.newest != noTime {
@@ -97,11 +113,11 @@ func (l *Log) Extent() Extent {
 func (l *Log) activeLocked() *segment { return &l.segments[len(l.segments)-1] }
 
 func (l *Log) viewLocked(i int) view {
-	v := view{segment: l.segments[i], sealed: i < len(l.segments)-1}
+	v := view{segment: l.segments[i], era: l.era, sealed: i < len(l.segments)-1}
 	if v.sealed {
-		v.end = l.segments[i+1].offset
+		v.next, v.end = l.segments[i+1].index, l.segments[i+1].offset
 	} else {
-		v.end, v.activeIndex = l.tip.Offset, l.activeIndex
+		v.next, v.end, v.activeIndex = l.tip.Index+1, l.tip.Offset, l.activeIndex
 		v.newest, v.newestKnown = l.activeIndex.newest, true
 	}
 	return v
@@ -122,19 +138,45 @@ func (l *Log) oldest() view {
 // holding returns the segment that holds offset, or will. It reports false if
 // that has been trimmed.
 func (l *Log) holding(offset message.Offset) (view, bool) {
+	return l.lastBefore(func(i id) bool { return i.offset > offset })
+}
+
+// holdingEntry is holding for an index.
+func (l *Log) holdingEntry(index Index) (view, bool) {
+	return l.lastBefore(func(i id) bool { return i.index > index })
+}
+
+func (l *Log) lastBefore(tooFar func(id) bool) (view, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	i := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].offset > offset })
+	i := sort.Search(len(l.segments), func(i int) bool { return tooFar(l.segments[i].id) })
 	return l.viewLocked(max(i-1, 0)), i > 0
+}
+
+func (l *Log) currentEra() era {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.era
+}
+
+// inOneEra repeats read until no Truncate overlaps it, since files that are cut
+// under a reader look damaged.
+func (l *Log) inOneEra(read func()) {
+	for was, now := era(0), l.currentEra(); was != now; was, now = now, l.currentEra() {
+		read()
+	}
 }
 
 func (l *Log) trimmed(i id) bool { return i.index < l.oldest().index }
 
-func (l *Log) rememberNewest(i id, newest int64) {
+func (l *Log) rememberNewest(v *view, newest int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	n := sort.Search(len(l.segments), func(n int) bool { return l.segments[n].index >= i.index })
-	if s := &l.segments[n]; s.id == i {
+	if v.era != l.era {
+		return
+	}
+	n := sort.Search(len(l.segments), func(n int) bool { return l.segments[n].index >= v.index })
+	if s := &l.segments[n]; s.id == v.id {
 		s.newest, s.newestKnown = newest, true
 	}
 }
@@ -165,6 +207,23 @@ func (l *Log) activate(next segment) {
 	}
 	l.segments, l.activeIndex = append(l.segments, next), emptyIndex()
 	l.bytes += next.bytes
+}
+
+// shorten starts an era in which the log ends at e. It returns the segments dropped.
+func (l *Log) shorten(e *ending) (dropped []segment) {
+	l.indexing.Lock()
+	defer l.indexing.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := slices.IndexFunc(l.segments, func(s segment) bool { return s.id == e.id })
+	for _, s := range l.segments[n:] {
+		l.bytes -= s.bytes
+	}
+	dropped = slices.Clone(l.segments[n+1:])
+	l.segments = append(l.segments[:n], segment{id: e.id, bytes: e.bytes})
+	l.bytes += e.bytes
+	l.era, l.tip, l.activeIndex = newEra(), e.tip, e.points
+	return dropped
 }
 
 func (l *Log) dropOldest() {

@@ -3,7 +3,6 @@ package segment
 import (
 	"cmp"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -36,30 +35,41 @@ func Open(fsys vfs.FS, dir string, o Options, r Replayer) (*Log, error) {
 		return nil, fmt.Errorf("a segment size of %d bytes is not between 1 and %d", o.SegmentBytes, int64(maxSegmentBytes))
 	}
 	o.SegmentBytes = cmp.Or(o.SegmentBytes, defaultSegmentBytes)
-	l := &Log{fs: fsys, dir: path.Clean(dir), options: o, activeIndex: emptyIndex()}
+	l := newLog(fsys, dir, o)
 	if err := l.open(r); err != nil {
 		return nil, fmt.Errorf("open log %s: %w", l.dir, noSpace(err))
 	}
 	return l, nil
 }
 
+func newLog(fsys vfs.FS, dir string, o Options) *Log {
+	return &Log{fs: fsys, dir: path.Clean(dir), options: o, era: newEra(), activeIndex: emptyIndex()}
+}
+
+// begin makes the first segment of a new log.
+func (l *Log) begin(base Base) error {
+	for l.marker == (marker{}) {
+		_, _ = rand.Read(l.marker[:]) // never fails
+	}
+	l.tip = base.Tip
+	return l.create(base.Snapshot)
+}
+
 func (l *Log) open(r Replayer) error {
 	if err := l.fs.MkdirAll(l.dir); err != nil {
 		return err
 	}
-	strays, err := l.list()
+	strays, cutFrom, err := l.list()
 	if err != nil {
 		return err
 	}
 	if len(l.segments) > 0 {
-		err = l.recover(r)
-	} else {
-		for l.marker == (marker{}) {
-			_, _ = rand.Read(l.marker[:]) // never fails
-		}
-		if err = l.create(nil); err == nil {
-			err = r.Restore(nil)
-		}
+		err = l.recover(r, cutFrom.index)
+	} else if err = l.begin(Base{}); err == nil {
+		err = r.Restore(nil)
+	}
+	if err == nil && cutFrom.index > 0 {
+		err = l.fs.Remove(l.path(cutFrom, cutExt))
 	}
 	if err != nil {
 		return err
@@ -71,11 +81,15 @@ func (l *Log) open(r Replayer) error {
 	return l.fs.SyncDir(l.dir)
 }
 
-// list finds the segments, and returns the files that a crash left behind.
-func (l *Log) list() (strays []string, err error) {
+// list finds the segments. It returns the files that a crash left behind, and the
+// first entry that an unfinished Truncate was removing, if any.
+func (l *Log) list() (strays []string, cutFrom id, err error) {
 	names, err := l.fs.List(l.dir)
 	if err != nil {
-		return nil, err
+		return nil, id{}, err
+	}
+	if listed(names, resetName) {
+		return nil, id{}, fmt.Errorf("%w: it was being replaced by another replica's, and that did not finish", ErrUnreadable)
 	}
 	var lastIndexed id
 	for _, name := range names {
@@ -83,6 +97,8 @@ func (l *Log) list() (strays []string, err error) {
 		case !ok:
 		case ext == tempExt:
 			strays = append(strays, name)
+		case ext == cutExt:
+			cutFrom = i
 		case ext == indexExt:
 			lastIndexed = i
 			if !listed(names, i.name(segmentExt)) {
@@ -90,16 +106,16 @@ func (l *Log) list() (strays []string, err error) {
 			}
 		case ext == segmentExt:
 			if err := l.addSegment(i); err != nil {
-				return nil, err
+				return nil, id{}, err
 			}
 		}
 	}
 	// Going on from an earlier segment would hand out its successor's offsets again.
 	if lastIndexed.index > 0 && (len(l.segments) == 0 || lastIndexed.index >= l.active().index) {
-		return nil, errors.New("the newest segment file is missing: " + lastIndexed.name(indexExt) +
-			" shows that there was a later one; restore it, or delete the index files to go on without it")
+		return nil, id{}, fmt.Errorf("%w: the newest segment file is missing: %s shows that there was a later one; "+
+			"restore it, or delete the index files to go on without it", ErrUnreadable, lastIndexed.name(indexExt))
 	}
-	return strays, nil
+	return strays, cutFrom, nil
 }
 
 func listed(sorted []string, name string) bool {
@@ -114,10 +130,11 @@ func (l *Log) addSegment(i id) error {
 		return err
 	}
 	if size > maxFileBytes+vfs.BlockBytes {
-		return fmt.Errorf("%s has %d bytes, more than a segment can", name, size)
+		return fmt.Errorf("%w: %s has %d bytes, more than a segment can", ErrUnreadable, name, size)
 	}
 	if n := len(l.segments) - 1; n >= 0 && (i.index == l.segments[n].index || i.offset < l.segments[n].offset) {
-		return fmt.Errorf("%s cannot follow %s: one of them is from another log", name, l.segments[n].name(segmentExt))
+		return fmt.Errorf("%w: %s cannot follow %s: one of them is from another log",
+			ErrUnreadable, name, l.segments[n].name(segmentExt))
 	}
 	l.segments = append(l.segments, segment{id: i, bytes: size})
 	l.bytes += size

@@ -10,13 +10,12 @@ import (
 	"example.com/strand/internal/vfs"
 )
 
-// Hint is where a Read stopped, so that the next needs no index. The zero Hint
-// says nothing.
+// Hint is where a read stopped, so that the next needs no index. The zero Hint
+// says nothing, and nor does one from before a Truncate.
 type Hint struct {
-	marker  marker
-	at      FilePos
+	era     era
 	segment Index
-	offset  message.Offset
+	cursor  // with an index only if it came from Entries
 }
 
 // Reader reads a log's messages, for one goroutine. It keeps the last file that
@@ -25,6 +24,7 @@ type Hint struct {
 type Reader struct {
 	log *Log
 	src *source
+	era era // in which src was opened
 }
 
 // NewReader returns a Reader. It does no I/O.
@@ -40,8 +40,11 @@ func (r *Reader) Close() {
 
 // locate returns the segment that holds offset, and lets go of any other.
 func (r *Reader) locate(offset message.Offset) (view, error) {
-	v, kept := r.log.holding(offset)
-	if r.src != nil && (!kept || r.src.id != v.id) {
+	return r.moveTo(r.log.holding(offset))
+}
+
+func (r *Reader) moveTo(v view, kept bool) (view, error) {
+	if r.src != nil && (!kept || r.src.id != v.id || r.era != v.era) {
 		r.Close()
 	}
 	if !kept {
@@ -53,6 +56,7 @@ func (r *Reader) locate(offset message.Offset) (view, error) {
 func (r *Reader) open(v *view) (err error) {
 	if r.src == nil {
 		r.src, err = r.log.openSource(v.id)
+		r.era = v.era
 	}
 	switch {
 	case !errors.Is(err, fs.ErrNotExist):
@@ -69,7 +73,12 @@ func (r *Reader) open(v *view) (err error) {
 //
 // If from is lost the error is a *Damage, and reading can go on from the end of
 // its Offsets. A hint that was not returned for from is ignored.
-func (r *Reader) Read(from message.Offset, hint Hint, maxBytes int) ([]Entry, Hint, error) {
+func (r *Reader) Read(from message.Offset, hint Hint, maxBytes int) (entries []Entry, next Hint, err error) {
+	r.log.inOneEra(func() { entries, next, err = r.read(from, hint, maxBytes) })
+	return entries, next, err
+}
+
+func (r *Reader) read(from message.Offset, hint Hint, maxBytes int) ([]Entry, Hint, error) {
 	v, err := r.locate(from)
 	if err != nil || from >= v.end {
 		return nil, hint, err
@@ -81,20 +90,23 @@ func (r *Reader) Read(from message.Offset, hint Hint, maxBytes int) ([]Entry, Hi
 	if err != nil {
 		return nil, hint, err
 	}
-	budget := min(int64(maxBytes), v.bytes)
-	s := r.log.newScanner(r.src, &v, start, max(budget+headerBytes, vfs.BlockBytes))
+	s, budget := r.scan(&v, start, maxBytes)
 	entries, err := s.batches(from, budget)
-	return entries, r.hint(&v, s.at, s.offset), err
+	return entries, v.hint(cursor{at: s.at, offset: s.offset}), err
 }
 
-func (r *Reader) hint(v *view, at int64, offset message.Offset) Hint {
-	return Hint{r.log.marker, FilePos(at), v.index, offset}
+// scan returns a scanner whose window suits a read of maxBytes.
+func (r *Reader) scan(v *view, start cursor, maxBytes int) (s scanner, budget int64) {
+	budget = min(int64(maxBytes), v.bytes)
+	return r.log.newScanner(r.src, v, start, max(budget+headerBytes, vfs.BlockBytes)), budget
 }
+
+func (v *view) hint(c cursor) Hint { return Hint{v.era, v.index, c} }
 
 // seek returns a place at or before the batch that holds from.
 func (r *Reader) seek(v *view, from message.Offset, hint Hint) (cursor, error) {
-	if hint == r.hint(v, int64(hint.at), from) {
-		return cursor{at: int64(hint.at), offset: from}, nil
+	if hint == v.hint(cursor{at: hint.at, offset: from}) {
+		return hint.cursor, nil
 	}
 	if v.sealed && from == v.offset {
 		return r.src.start(), nil
@@ -110,11 +122,9 @@ func (s *scanner) batches(from message.Offset, budget int64) ([]Entry, error) {
 	if err := s.reach(&f, from); err != nil {
 		return nil, err
 	}
-	s.load(int64(f.At), max(f.end-int64(f.At), budget/2)) // the search may have used up the window
-	if !s.payload(&f) {
-		return nil, s.lose(f.end, f.offsets().End)
+	if err := s.pin(&f, budget); err != nil {
+		return nil, err
 	}
-	s.pinned = true
 	entries := []Entry{f.Entry}
 	budget -= int64(len(f.Payload))
 	for s.pass(&f); s.header(&f, s.at) && f.Offset == s.offset; s.pass(&f) {
@@ -127,6 +137,16 @@ func (s *scanner) batches(from message.Offset, budget int64) ([]Entry, error) {
 		entries = append(entries, f.Entry)
 	}
 	return entries, nil
+}
+
+// pin loads the payload of f, at the cursor, in a window that the caller may keep.
+func (s *scanner) pin(f *frame, budget int64) error {
+	s.load(int64(f.At), max(f.end-int64(f.At), budget/2)) // the search may have used up the window
+	if !s.payload(f) {
+		return s.lose(f.end, f.offsets().End)
+	}
+	s.pinned = true
+	return nil
 }
 
 // reach moves the cursor up to the batch that holds from, and reads its header.

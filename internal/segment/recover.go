@@ -7,13 +7,16 @@ import (
 	"math"
 	"slices"
 
-	"example.com/strand/internal/message"
 	"example.com/strand/internal/vfs"
 )
 
-// recover replays from the newest good snapshot and cuts any torn tail. The log
-// is not shared yet, so it needs no lock.
-func (l *Log) recover(r Replayer) error {
+// recover replays from the newest good snapshot and cuts any torn tail, and the
+// entries from cutFrom on unless that is zero. The log is not shared yet, so it
+// needs no lock.
+func (l *Log) recover(r Replayer, cutFrom Index) error {
+	if cutFrom < l.active().index { // a Truncate that left later segments had cut nothing
+		cutFrom = math.MaxUint64
+	}
 	first, snapshot, err := l.findSnapshot()
 	if err != nil {
 		return err
@@ -22,7 +25,7 @@ func (l *Log) recover(r Replayer) error {
 		return fmt.Errorf("restore the snapshot in %s: %w", l.segments[first].name(segmentExt), err)
 	}
 	for i := first; i < len(l.segments); i++ {
-		if err := l.replaySegment(i, r); err != nil {
+		if err := l.replaySegment(i, r, cutFrom); err != nil {
 			return err
 		}
 	}
@@ -73,11 +76,11 @@ func (l *Log) readSnapshot(src *source, fileBytes int64) (snapshot []byte, ok bo
 // unreadable refuses a log whose end is unknown, as it could reuse offsets.
 func (l *Log) unreadable() error {
 	active := l.active()
-	return fmt.Errorf("%s has no readable head or entry, so the messages from offset %d on cannot be counted; "+
-		"restore it, or move it away to go on without it", l.path(active.id, segmentExt), active.offset)
+	return fmt.Errorf("%w: %s has no readable head or entry, so the messages from offset %d on cannot be counted; "+
+		"restore it, or move it away to go on without it", ErrUnreadable, l.path(active.id, segmentExt), active.offset)
 }
 
-func (l *Log) replaySegment(i int, r Replayer) error {
+func (l *Log) replaySegment(i int, r Replayer, cutFrom Index) error {
 	v := l.viewLocked(i)
 	src, err := l.openSource(v.id)
 	if err != nil {
@@ -89,13 +92,13 @@ func (l *Log) replaySegment(i int, r Replayer) error {
 	}
 	p := replay{scanner: l.newScanner(src, &v, src.start(), scanBytes), to: r, sealed: v.sealed, points: emptyIndex()}
 	if v.index != l.restoreAt {
-		r.Damaged(&Damage{File: src.name, To: max(p.at, snapshotAt), Offsets: message.Range{Start: v.offset, End: v.offset}})
+		r.Damaged(src.badStart())
 	}
-	if err := p.run(); err != nil {
+	if err := p.run(cutFrom); err != nil {
 		return err
 	}
 	if v.sealed {
-		if p.index < l.segments[i+1].index {
+		if p.index < v.next {
 			r.Damaged(p.skipTo(p.limit, v.end))
 		}
 		return nil
@@ -126,8 +129,8 @@ type replay struct {
 }
 
 // run leaves the cursor after the last entry to keep.
-func (p *replay) run() error {
-	for f := new(frame); p.searchWhole(f); p.pass(f) {
+func (p *replay) run(cutFrom Index) error {
+	for f := new(frame); p.searchWhole(f) && f.Index < cutFrom; p.pass(f) {
 		if f.Index > p.index {
 			if p.torn() || p.err != nil {
 				break
@@ -135,7 +138,7 @@ func (p *replay) run() error {
 			p.to.Damaged(p.skipTo(int64(f.At), f.Offset))
 		}
 		p.commit = max(p.commit, f.Commit)
-		p.tip = Tip{Offset: f.Offset, Position: f.Position}.After(&f.Entry)
+		p.tip = f.tip()
 		p.points.add(&f.Entry)
 		if err := p.to.Replay(&f.Entry); err != nil {
 			return fmt.Errorf("replay entry %d of %s: %w", f.Index, p.src.name, err)

@@ -9,7 +9,12 @@ import (
 // OffsetAt returns the offset of the first message stored at or after time, or
 // else the end of the log. Where damage lies just before that message, and so
 // may hide an earlier one, it returns the start of the damage.
-func (l *Log) OffsetAt(time int64) (message.Offset, error) {
+func (l *Log) OffsetAt(time int64) (offset message.Offset, err error) {
+	l.inOneEra(func() { offset, err = l.offsetAt(time) })
+	return offset, err
+}
+
+func (l *Log) offsetAt(time int64) (message.Offset, error) {
 	r := l.NewReader()
 	defer r.Close()
 	for offset := message.Offset(0); ; {

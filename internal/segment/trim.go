@@ -47,7 +47,7 @@ func (l *Log) deleteOldest(v *view) error {
 		return l.failure
 	}
 	l.dropOldest() // first, so that a reader who misses the file can tell why
-	if err := l.fs.Remove(l.path(v.id, segmentExt)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := l.remove(v.id, segmentExt); err != nil {
 		l.restoreOldest(v.segment)
 		return err
 	}
@@ -55,6 +55,14 @@ func (l *Log) deleteOldest(v *view) error {
 	// Each in turn, or a power cut could undo this removal and keep the next.
 	if err := l.fs.SyncDir(l.dir); err != nil {
 		return l.fail(err)
+	}
+	return nil
+}
+
+// remove deletes a file, which need not exist.
+func (l *Log) remove(i id, ext string) error {
+	if err := l.fs.Remove(l.path(i, ext)); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	return nil
 }

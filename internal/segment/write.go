@@ -19,11 +19,11 @@ func (l *Log) Append(entries []Entry) error {
 	tip, active, size := l.Tip(), l.active(), int64(0)
 	for i := range entries {
 		e := &entries[i]
-		if !tip.continuedBy(&e.Header) {
+		if !tip.ContinuedBy(&e.Header) {
 			panic(fmt.Sprintf("segment: entry %+v does not continue %+v in %s", e.Header, tip, l.dir))
 		}
 		tip = tip.After(e)
-		size += headerBytes + int64(len(e.Payload))
+		size += e.storedBytes()
 	}
 	if err := l.checkSize(active.bytes + size); err != nil {
 		return err
@@ -110,7 +110,7 @@ func (l *Log) Roll(snapshot []byte) error {
 	}
 	// Only now, so that an index file proves that a later segment was made.
 	if l.active().id != old.id {
-		l.writeIndex(&old.segment, old.activeIndex)
+		l.writeIndex(&old, old.activeIndex)
 	}
 	return nil
 }

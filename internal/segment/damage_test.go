@@ -187,6 +187,9 @@ func TestRefusedUntouched(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) || !maps.Equal(f.files(), before) {
 			t.Errorf("got %v, want %q and no change", err, want)
 		}
+		if errors.Is(err, ErrUnreadable) == strings.Contains(want, "version") {
+			t.Errorf("%v: all but an unknown version must be ErrUnreadable", err)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"path"
 	"slices"
@@ -260,4 +261,11 @@ func newSpy(fsys vfs.FS) *spy { return &spy{fsys, map[string]int{}} }
 func (s *spy) Open(name string, mode vfs.Mode) (vfs.File, error) {
 	s.opened[path.Ext(name)]++
 	return s.FS.Open(name, mode)
+}
+
+// filesButIndexes is files without those that come and go harmlessly.
+func (f *fixture) filesButIndexes() map[string]string {
+	files := f.files()
+	maps.DeleteFunc(files, func(name, _ string) bool { return path.Ext(name) == indexExt })
+	return files
 }

@@ -49,7 +49,8 @@ func Ask[Q, A any](ctx context.Context, dial Dialer, address string, hello Hello
 }
 
 // Answer is the other side of Ask, after Welcome. The context that it gives
-// to answer ends with ctx, or when the asker goes. It closes conn.
+// to answer ends with ctx, or when the asker goes, and what answer returns
+// after that is not sent. It closes conn.
 func Answer[Q, A any](ctx context.Context, conn net.Conn, answer func(context.Context, Q) A) error {
 	c := NewConn(conn)
 	defer context.AfterFunc(ctx, func() { c.dismiss(ctx.Err()) })()
@@ -69,7 +70,11 @@ func Answer[Q, A any](ctx context.Context, conn net.Conn, answer func(context.Co
 			return fmt.Errorf("decode question: %s", printable(err.Error()))
 		}
 		answering.Go(func() {
-			body, err := json.Marshal(answer(wanted, question))
+			result := answer(wanted, question)
+			if wanted.Err() != nil {
+				return // it may have been cut short
+			}
+			body, err := json.Marshal(result)
 			if err != nil {
 				c.dismiss(fmt.Errorf("encode answer: %w", err))
 				return

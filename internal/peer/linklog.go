@@ -41,7 +41,7 @@ func (l *linkLog) warn(event string, node catalog.NodeID, err error) {
 		cause = op.Err // without the local port, which differs on each try
 	}
 	if l.isNew(remark{node, event, cause.Error()}) {
-		l.logger.Warn(event, "peer", node, "err", err)
+		l.logger.Warn(event, "peer", node, "error", err)
 	}
 }
 

@@ -1,4 +1,5 @@
-// Package codec reads and writes the varint fields of stored state.
+// Package codec reads and writes the varint fields of stored state, and of what
+// nodes send each other.
 package codec
 
 import (
@@ -7,7 +8,7 @@ import (
 )
 
 // ErrMalformed reports bytes that no encoder wrote.
-var ErrMalformed = errors.New("malformed stored state")
+var ErrMalformed = errors.New("malformed fields")
 
 type integer interface {
 	~int | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
@@ -23,6 +24,14 @@ func Append[T integer](dst []byte, values ...T) []byte {
 
 // AppendBytes appends b after its length.
 func AppendBytes(dst, b []byte) []byte { return append(Append(dst, len(b)), b...) }
+
+// AppendFlag appends one or zero.
+func AppendFlag(dst []byte, set bool) []byte {
+	if set {
+		return append(dst, 1)
+	}
+	return append(dst, 0)
+}
 
 // Decoder reads fields in turn. After a bad one the rest read as zero, so
 // callers check once, with Close.
@@ -55,10 +64,19 @@ func (d *Decoder) Len() int {
 	return int(n)
 }
 
+// Flag reads what AppendFlag wrote.
+func (d *Decoder) Flag() bool { return Next[uint8](d) != 0 }
+
 // Bytes reads what AppendBytes wrote.
-func (d *Decoder) Bytes() []byte {
-	n := d.Len()
-	b := d.rest[:n]
+func (d *Decoder) Bytes() []byte { return d.Take(d.Len()) }
+
+// Take reads n bytes.
+func (d *Decoder) Take(n int) []byte {
+	if n > len(d.rest) {
+		d.Fail()
+		return nil
+	}
+	b := d.rest[:n:n]
 	d.rest = d.rest[n:]
 	return b
 }

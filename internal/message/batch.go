@@ -6,8 +6,11 @@ import "iter"
 type Batch struct {
 	Producer ProducerID
 	Sequence Sequence
-	Count    int
-	Records  []byte // Count encoded records, end to end
+	// Width is how many partitions the topic had when the batch was routed, or
+	// zero if any would do.
+	Width   int
+	Count   int
+	Records []byte // Count encoded records, end to end
 }
 
 // Add appends r to the batch.

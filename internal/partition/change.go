@@ -25,6 +25,7 @@ const (
 type configuration struct {
 	paused   bool
 	oldest   message.Offset // the first message still kept
+	width    int            // how many partitions the topic has
 	channels []channelSpec
 }
 
@@ -34,33 +35,26 @@ type channelSpec struct {
 }
 
 func configurationOf(t *catalog.Topic, oldest message.Offset) configuration {
-	c := configuration{paused: t.Paused, oldest: oldest}
+	c := configuration{paused: t.Paused, oldest: oldest, width: len(t.Partitions)}
 	for _, ch := range t.Channels {
 		c.channels = append(c.channels, channelSpec{ch.ID, ch.FromStart})
 	}
 	return c
 }
 
-func appendFlag(dst []byte, set bool) []byte {
-	if set {
-		return append(dst, 1)
-	}
-	return append(dst, 0)
-}
-
 func appendConfigure(dst []byte, c configuration) []byte {
-	dst = appendFlag(codec.Append(dst, changeConfigure), c.paused)
-	dst = codec.Append(codec.Append(dst, c.oldest), len(c.channels))
+	dst = codec.AppendFlag(codec.Append(dst, changeConfigure), c.paused)
+	dst = codec.Append(codec.Append(dst, c.oldest), c.width, len(c.channels))
 	for _, ch := range c.channels {
-		dst = appendFlag(codec.Append(dst, ch.id), ch.fromStart)
+		dst = codec.AppendFlag(codec.Append(dst, ch.id), ch.fromStart)
 	}
 	return dst
 }
 
 func decodeConfiguration(d *codec.Decoder) configuration {
-	c := configuration{paused: codec.Next[uint8](d) != 0, oldest: codec.Next[message.Offset](d)}
+	c := configuration{paused: d.Flag(), oldest: codec.Next[message.Offset](d), width: codec.Next[int](d)}
 	for range d.Len() {
-		c.channels = append(c.channels, channelSpec{codec.Next[catalog.ChannelID](d), codec.Next[uint8](d) != 0})
+		c.channels = append(c.channels, channelSpec{codec.Next[catalog.ChannelID](d), d.Flag()})
 	}
 	return c
 }
@@ -77,35 +71,31 @@ func appendFloor(dst []byte, floor message.Offset) []byte {
 	return codec.Append(codec.Append(dst, changeFloor), floor)
 }
 
-// applyChanges folds a committed state entry, and tells the live channels. A
-// change to a channel that has since been deleted does nothing.
-func (p *Partition) applyChanges(e *segment.Entry) error {
+// apply folds a committed state entry. A change to a channel that has since
+// been deleted does nothing.
+func (s *state) apply(e *segment.Entry, o observer) error {
 	d := codec.NewDecoder(e.Payload)
 	for len(d.Rest()) > 0 {
 		switch codec.Next[changeKind](d) {
 		case changeMark:
 		case changeConfigure:
-			p.state.configure(decodeConfiguration(d), e.Offset)
-			p.reconfigured = true
+			s.configure(decodeConfiguration(d), e.Offset)
+			o.configured()
 		case changeProgress:
 			id, progress := codec.Next[catalog.ChannelID](d), channel.DecodeProgress(d)
-			if cursor := p.state.cursors[id]; cursor != nil {
+			if cursor := s.cursors[id]; cursor != nil {
 				cursor.Apply(&progress)
 			}
-			if ch := p.byID[id]; ch != nil {
-				ch.window.Committed(&progress, p.env.Now())
-			}
+			o.progressed(id, &progress)
 		case changeSkip:
 			id := codec.Next[catalog.ChannelID](d)
 			r := message.Range{Start: codec.Next[message.Offset](d), End: codec.Next[message.Offset](d)}
-			if cursor := p.state.cursors[id]; cursor != nil {
+			if cursor := s.cursors[id]; cursor != nil {
 				cursor.Finish(r)
 			}
-			if ch := p.byID[id]; ch != nil {
-				ch.skipped(r)
-			}
+			o.skipped(id, r)
 		case changeFloor:
-			p.state.floor = max(p.state.floor, codec.Next[message.Offset](d))
+			s.floor = max(s.floor, codec.Next[message.Offset](d))
 		default:
 			d.Fail()
 		}

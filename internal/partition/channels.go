@@ -6,6 +6,7 @@ import (
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/segment"
 )
 
 // liveChannel is a channel as the leader runs it.
@@ -17,23 +18,54 @@ type liveChannel struct {
 
 	consumers []*Consumer
 	waiting   []*Consumer // in the order of their turns
+	regulars  int         // consumers that are not on standby
 
 	requeues, timeouts uint64
 }
 
-// Configure brings the partition in line with topic, and confirms once that is committed.
-func (p *Partition) Configure(topic *catalog.Topic, done Confirmer) {
+// configure brings the partition in line with topic, which has it in the same epoch.
+func (p *Partition) configure(topic *catalog.Topic) {
 	p.mu.Lock()
 	var changes []byte
 	sameID := func(a, b catalog.Channel) bool { return a.ID == b.ID }
-	if p.topic == nil || p.topic.Paused != topic.Paused || !slices.EqualFunc(p.topic.Channels, topic.Channels, sameID) {
+	if p.topic == nil || p.topic.Paused != topic.Paused || len(p.topic.Partitions) != len(topic.Partitions) ||
+		!slices.EqualFunc(p.topic.Channels, topic.Channels, sameID) {
 		changes = appendConfigure(nil, configurationOf(topic, p.log.Extent().Start))
 	}
-	if p.topic = topic; p.leader.Established() && p.stopped == nil {
-		p.syncChannels()
-		p.serve()
+	if p.topic = topic; p.stopped == nil {
+		p.children, p.reconfigured = childrenOf(topic, p.number), true
+		if p.askForHello(p.leader.Place(p.placement())...); !p.leader.MayConfirm() {
+			p.failPublishes(errShort)
+		}
+		p.advance()
 	}
-	p.submitChanges(changes, done)
+	p.submitChanges(changes, nil)
+}
+
+// Settle confirms once all that the partition was asked before is committed.
+func (p *Partition) Settle(done Confirmer) {
+	p.mu.Lock()
+	p.submitChanges(nil, done)
+}
+
+func (p *Partition) stored(e *segment.Entry) {
+	if p.tail.wanted {
+		p.tail.push(e)
+	}
+}
+
+func (p *Partition) configured() { p.reconfigured = true }
+
+func (p *Partition) progressed(id catalog.ChannelID, progress *channel.Progress) {
+	if ch := p.byID[id]; ch != nil {
+		ch.window.Committed(progress, p.env.Now())
+	}
+}
+
+func (p *Partition) skipped(id catalog.ChannelID, r message.Range) {
+	if ch := p.byID[id]; ch != nil {
+		ch.skipped(r)
+	}
 }
 
 // syncChannels runs the channels that both the catalog and the log know.
@@ -60,6 +92,7 @@ func (p *Partition) syncChannels() {
 		p.dropConsumers(ch, ErrChannelGone)
 		ch.close()
 	}
+	p.seatEarly()
 }
 
 func (ch *liveChannel) close() {
@@ -79,7 +112,7 @@ func (ch *liveChannel) applyOrder() {
 func (p *Partition) serve() {
 	keep, foremost := noOffset, message.Offset(0)
 	for _, ch := range p.channels {
-		ch.window.SetLimit(p.limit())
+		ch.window.SetLimit(p.limitOf(ch))
 		p.wakeBy(ch.window.NextDue())
 		ch.wake()
 		if len(ch.consumers) > 0 {
@@ -89,6 +122,7 @@ func (p *Partition) serve() {
 	}
 	p.tail.wanted = keep != noOffset
 	p.tail.trim(keep, foremost)
+	p.passBarriers()
 }
 
 // limit is the end of what channels may see.
@@ -102,7 +136,7 @@ func (ch *liveChannel) wake() {
 	n := 0
 	for taken := false; !taken && n < len(ch.waiting); n++ {
 		c := ch.waiting[n]
-		c.waiting, taken = false, c.sink.Offer(c)
+		c.waiting, taken = false, c.sink.Offer()
 	}
 	ch.waiting = slices.Delete(ch.waiting, 0, n)
 }

@@ -12,9 +12,9 @@ import (
 // Sink is a consumer's owner. Its methods are called with the partition
 // locked, so they must not block or call back.
 type Sink interface {
-	// Offer says that c may have messages. The sink must call Fetch once it
+	// Offer says that the consumer may have messages. The sink must call Fetch once it
 	// has room, and returns true if it will call Fetch or Detach at once.
-	Offer(c *Consumer) bool
+	Offer() bool
 	// TimedOut says that n messages in flight were requeued for want of an answer.
 	TimedOut(n int)
 	// Withdrawn says that an operator removed n messages in flight.
@@ -30,59 +30,107 @@ type Terms struct {
 	// Sequential puts the channel in partition order while the consumer is
 	// attached, for clients that check that offsets never fall.
 	Sequential bool
+	// Standby has the consumer served only while the channel has no other kind.
+	Standby bool
 }
 
 // Consumer is one subscriber's hold on one channel of the partition.
 type Consumer struct {
 	p          *Partition
 	sink       Sink
+	channel    catalog.ChannelID
 	sequential bool
+	standby    bool
 
 	// Guarded by p.mu.
-	ch      *liveChannel // nil once detached
+	ch      *liveChannel // nil until the channel is live, and once detached
 	flight  channel.Consumer
 	waiting bool
 }
 
-// Attach adds a consumer to a channel whose creation has been confirmed.
+// Attach adds a consumer to a channel. It is served once the leader is
+// established and the channel's creation is committed.
 func (p *Partition) Attach(id catalog.ChannelID, terms Terms, sink Sink) (*Consumer, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stopped != nil {
 		return nil, p.stopped
 	}
-	ch := p.byID[id]
-	if ch == nil {
+	if p.stalled {
+		return nil, errStalled
+	}
+	if _, ok := p.topic.ChannelByID(id); !ok {
 		return nil, ErrChannelGone
 	}
 	c := &Consumer{
-		p: p, sink: sink, sequential: terms.Sequential, ch: ch,
+		p: p, sink: sink, channel: id, sequential: terms.Sequential, standby: terms.Standby,
 		flight: channel.Consumer{Timeout: terms.Timeout, MaxTimeout: terms.MaxTimeout},
 	}
-	ch.consumers = append(ch.consumers, c)
+	if p.early = append(p.early, c); p.leader.Established() {
+		p.seatEarly()
+		p.serve()
+	}
+	return c, nil
+}
+
+// seatEarly gives the consumers that wait for a channel their answer, if there is one.
+func (p *Partition) seatEarly() {
+	p.early = slices.DeleteFunc(p.early, func(c *Consumer) bool {
+		if ch := p.byID[c.channel]; ch != nil {
+			c.join(ch)
+			return true
+		}
+		_, exists := p.topic.ChannelByID(c.channel)
+		if !exists {
+			c.sink.Dropped(ErrChannelGone)
+		}
+		return !exists
+	})
+}
+
+func (c *Consumer) join(ch *liveChannel) {
+	c.ch, ch.consumers = ch, append(ch.consumers, c)
+	if !c.standby {
+		ch.regulars++
+		ch.waiting = slices.DeleteFunc(ch.waiting, func(other *Consumer) bool {
+			other.waiting = !other.standby
+			return other.standby
+		})
+	}
 	if c.sequential {
 		ch.applyOrder()
 	}
 	c.queueUp()
-	p.serve()
-	return c, nil
 }
 
+func (c *Consumer) benched() bool { return c.standby && c.ch.regulars > 0 }
+
 func (c *Consumer) queueUp() {
-	if !c.waiting {
+	if !c.waiting && !c.benched() {
 		c.waiting, c.ch.waiting = true, append(c.ch.waiting, c)
 	}
 }
 
 // Detach removes the consumer and requeues what it has in flight.
 func (c *Consumer) Detach() {
-	c.with(func(ch *liveChannel) {
-		c.leave()
-		if c.sequential {
-			ch.applyOrder()
+	p := c.p
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	ch := c.ch
+	if ch == nil {
+		p.early = slices.DeleteFunc(p.early, func(other *Consumer) bool { return other == c })
+		return
+	}
+	if c.leave(); !c.standby && ch.regulars == 0 {
+		for _, other := range ch.consumers {
+			other.queueUp()
 		}
-		c.p.serve()
-	})
+	}
+	if c.sequential {
+		ch.applyOrder()
+	}
+	p.serve()
+	p.answered(ch)
 }
 
 func (c *Consumer) leave() {
@@ -90,7 +138,9 @@ func (c *Consumer) leave() {
 	ch.requeues += uint64(c.flight.InFlight())
 	ch.window.Abandon(&c.flight, c.p.env.Now())
 	ch.consumers, ch.waiting = slices.DeleteFunc(ch.consumers, same), slices.DeleteFunc(ch.waiting, same)
-	c.ch = nil
+	if c.ch = nil; !c.standby {
+		ch.regulars--
+	}
 }
 
 func (p *Partition) dropConsumers(ch *liveChannel, reason error) {
@@ -98,6 +148,17 @@ func (p *Partition) dropConsumers(ch *liveChannel, reason error) {
 		c.leave()
 		c.sink.Dropped(reason)
 	}
+}
+
+func (p *Partition) dropAllConsumers(reason error) {
+	for _, ch := range p.channels {
+		p.dropConsumers(ch, reason)
+		ch.applyOrder()
+	}
+	for _, c := range p.early {
+		c.sink.Dropped(reason)
+	}
+	p.early = nil
 }
 
 // with runs f on the consumer's channel, if it still has one, and follows up.

@@ -2,7 +2,6 @@ package partition
 
 import (
 	"errors"
-	"slices"
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
@@ -10,11 +9,9 @@ import (
 )
 
 func (p *Partition) noteDamage(d *segment.Damage) {
-	if slices.ContainsFunc(p.damage, func(known *segment.Damage) bool { return *known == *d }) {
-		return
+	if p.journal.noteDamage(d) {
+		p.review()
 	}
-	p.damage = append(p.damage, d)
-	p.logger.Error("the log is damaged: restore the file and restart, or give its messages up with POST /channel/skipdamaged", "error", d)
 }
 
 // damageIn notes and returns the damage, if any, that ch met in reading from an offset.

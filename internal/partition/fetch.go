@@ -36,10 +36,10 @@ type absent struct {
 // how many they are. Consumers pull, so one that stops reading holds up nobody
 // and nothing is buffered for it. The records must not be changed.
 func (c *Consumer) Fetch(runs []message.Run, limit int) ([]message.Run, int) {
-	f := fetch{Partition: c.p, reader: c.p.log.NewReader(), runs: runs}
+	f := fetch{Partition: c.p, reader: c.p.files.NewReader(), runs: runs}
 	defer f.reader.Close()
 	f.mu.Lock()
-	if ch := c.ch; ch != nil {
+	if ch := c.ch; ch != nil && !c.benched() {
 		// Leave each of those who wait a like share.
 		f.take(c, min(limit, ch.window.Available()/(len(ch.waiting)+1)+1))
 		ch.fitReadAhead()

@@ -22,14 +22,13 @@ const (
 // writer is the state of whoever holds writeMu.
 type writer struct {
 	group      []request        // being written
-	due        []outcome        // to be confirmed once mu is released
-	durable    segment.Index    // known to be synced; only a topic without fsync lets it trail
+	fresh      []segment.Entry  // its entries
 	rolls      []message.Offset // where segments start, if the log is bounded
-	rollDue    bool
-	complainAt channel.Instant // when a setback may next be logged
-	broken     bool            // the log takes no more writes
-	quiet      int             // calls of Maintain since the last write
-	marked     bool            // the last entry is a mark
+	complainAt channel.Instant  // when a setback may next be logged
+	broken     bool             // the log takes no more writes
+	retired    bool             // the log is closed, or another role has it
+	quiet      int              // calls of Maintain since the last write
+	marked     bool             // the last entry is a mark
 }
 
 // flush is group commit with no timer: whatever arrives during one sync goes
@@ -38,7 +37,7 @@ type writer struct {
 func (p *Partition) flush() {
 	for more := true; more; {
 		p.writeMu.Lock()
-		more = p.writeGroup()
+		more = !p.retired && p.writeGroup()
 		p.writeMu.Unlock()
 		if !more {
 			p.mu.Lock()
@@ -53,9 +52,13 @@ func (p *Partition) flush() {
 	}
 }
 
+func (p *Partition) mayWrite() bool {
+	return p.setback == nil && p.stopped == nil && !(p.full && len(p.uncommitted) > 0)
+}
+
 // mustWrite reports whether anything waits for a write that could succeed.
 func (p *Partition) mustWrite() bool {
-	if p.setback != nil || p.stopped != nil {
+	if !p.mayWrite() {
 		return false
 	}
 	return len(p.queue) > 0 || slices.ContainsFunc(p.channels, func(ch *liveChannel) bool {
@@ -75,33 +78,37 @@ func (p *Partition) writeGroup() bool {
 	}
 
 	p.mu.Lock()
-	entries, outcomes := len(p.uncommitted), len(p.outcomes)
+	held := len(p.uncommitted)
 	tip := p.gather()
-	fresh := p.uncommitted[entries:]
-	p.mu.Unlock()
+	// A copy, because the followers write while this replica does, and their answers move uncommitted.
+	p.fresh = append(p.fresh[:0], p.uncommitted[held:]...)
+	for _, peer := range p.leader.Peers() {
+		p.ship(peer)
+	}
+	p.review()
+	p.unlockAndConfirm()
 
 	var err error
-	if len(fresh) > 0 {
-		err = p.log.Append(fresh)
+	if len(p.fresh) > 0 {
+		err = p.log.Append(p.fresh)
 		p.quiet, p.marked = 0, false
 	}
+	full := p.log.Full()
 
 	p.mu.Lock()
 	if err == nil {
-		if err = p.synced(tip.Index); err != nil {
-			err = fmt.Errorf("%w: %w", segment.ErrFailed, err)
-		}
-	} else if !errors.Is(err, segment.ErrFailed) {
-		p.takeBack(entries, outcomes, err)
+		p.synced(tip.Index, full)
+	} else if p.broken = p.shared; !p.broken && !errors.Is(err, segment.ErrFailed) {
+		p.takeBack(tip.Index-segment.Index(len(p.fresh)), err)
 	}
 	more := p.mustWrite()
-	p.mu.Unlock()
+	p.unlockAndConfirm()
 
 	clear(p.group)
+	clear(p.fresh)
 	if err != nil {
 		p.writeFailed(err)
 	}
-	p.confirmAll()
 	return more && err == nil
 }
 
@@ -126,7 +133,7 @@ func (p *Partition) gather() segment.Tip {
 	}
 
 	tip := p.log.Tip()
-	header := segment.Header{Epoch: p.leader.Epoch(), Commit: min(p.leader.Committed(), p.durable), Time: p.env.Now().Wall}
+	header := segment.Header{Epoch: p.epoch, Commit: min(p.leader.Committed(), p.durable), Time: p.env.Now().Wall}
 	for i := range p.group {
 		tip = p.stamp(&p.group[i], tip, header)
 	}
@@ -134,50 +141,43 @@ func (p *Partition) gather() segment.Tip {
 }
 
 // synced acts on this replica holding the log up to index.
-func (p *Partition) synced(index segment.Index) error {
-	if p.setback = nil; p.fsync {
+func (p *Partition) synced(index segment.Index, full bool) {
+	if p.setback, p.full = nil, full && p.leader.Established(); p.fsync {
 		p.durable = index
 	}
-	p.leader.Synced(p.env.Node, p.leader.Epoch(), index)
-	committed := p.leader.Committed()
-	if err := p.commit(committed); err != nil {
-		return err
+	for i, held := 0, p.uncommitted[len(p.uncommitted)-len(p.fresh):]; i < len(held); i++ {
+		held[i].At = p.fresh[i].At
 	}
-	n := 0
-	for n < len(p.outcomes) && p.outcomes[n].index <= committed {
-		n++
-	}
-	p.due = append(p.due, p.outcomes[:n]...)
-	p.outcomes = slices.Delete(p.outcomes, 0, n)
-
-	if p.reconfigured && p.leader.Established() {
-		p.reconfigured, p.state.doubt = false, noOffset
-		p.syncChannels()
-	}
-	p.serve()
-	return nil
+	p.leader.Synced(index)
+	p.advance()
 }
 
 // takeBack undoes a group that was not stored, most likely for lack of space.
 // Publishes are refused; state changes are tried again.
-func (p *Partition) takeBack(entries, outcomes int, err error) {
+func (p *Partition) takeBack(last segment.Index, err error) {
 	now := p.env.Now().Mono
 	if now >= p.complainAt {
 		p.complainAt = now.Add(time.Minute)
 		p.logger.Error("cannot write: publishes are refused until that passes", "error", err)
 	}
-	stored := p.uncommitted[:entries]
-	p.uncommitted, p.outcomes = nil, slices.Delete(p.outcomes, outcomes, len(p.outcomes))
-	clear(p.ahead)
-	for _, e := range stored {
-		p.hold(e)
-	}
-	p.queue = slices.DeleteFunc(slices.Concat(p.group, p.queue), func(r request) bool {
-		if r.Count > 0 {
-			p.due = append(p.due, outcome{done: r.done, err: err})
+	p.forget(last)
+	var again []request
+	for _, r := range p.group {
+		if r.Count == 0 && len(r.Records) > 0 {
+			again = append(again, request{Batch: r.Batch})
 		}
-		return r.Count > 0
+	}
+	p.outcomes = slices.DeleteFunc(p.outcomes, func(o outcome) bool {
+		if o.index > last && o.publish {
+			p.due = append(p.due, outcome{done: o.done, err: err})
+		} else if o.index > last {
+			again = append(again, request{done: o.done})
+		}
+		return o.index > last
 	})
+	p.refuseQueued(err)
+	p.queue = append(again, p.queue...)
+	p.advance()
 	p.setback = err
 	p.flushBy(now.Add(setbackDelay))
 }
@@ -188,35 +188,21 @@ func (p *Partition) writeFailed(err error) {
 		p.env.NoSpace()
 	}
 	if !errors.Is(err, segment.ErrFailed) {
-		return
+		if !p.broken {
+			return
+		}
+		// Followers may have the entries, so their indexes cannot be used again in this epoch.
+		err = fmt.Errorf("%w: %s", segment.ErrFailed, err.Error())
 	}
 	p.logger.Error("partition stops taking writes", "error", err)
 	p.broken = true
 	p.mu.Lock()
 	p.stop(err)
 	p.failAll(err)
-	p.mu.Unlock()
-	p.confirmAll()
-}
-
-// failAll ends every request that has no answer yet.
-func (p *Partition) failAll(err error) {
-	for _, o := range p.outcomes {
-		p.due = append(p.due, outcome{done: o.done, err: err})
+	if p.leader.Established() && len(p.placement().InSync) > 1 {
+		p.resign("it cannot write") // otherwise in a while, lest elections follow each other
 	}
-	for _, r := range p.queue {
-		p.due = append(p.due, outcome{done: r.done, err: err})
-	}
-	p.outcomes, p.queue, p.uncommitted = nil, nil, nil
-}
-
-func (p *Partition) confirmAll() {
-	for _, o := range p.due {
-		if o.done != nil {
-			o.done.Confirm(o.receipt, o.err)
-		}
-	}
-	p.due = slices.Delete(p.due, 0, len(p.due))
+	p.unlockAndConfirm()
 }
 
 // settle writes all that waits, and then a mark. Without one, damage to the

@@ -1,104 +1,85 @@
 // Package partition runs one replica of one partition: its log, the state
-// folded from that log, and the channels that read it.
+// folded from that log, and, while it leads, the channels that read it.
 package partition
 
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
-	"time"
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/replication"
 	"example.com/strand/internal/segment"
-	"example.com/strand/internal/vfs"
 )
 
-// Errors that callers tell apart. A publish can also end in segment.ErrNoSpace
-// (not stored) or segment.ErrFailed (may or may not be stored).
+// Errors that callers tell apart. A publish that ends in one of these, or in
+// segment.ErrNoSpace, was not stored by that attempt.
 var (
 	ErrClosed      = errors.New("partition is closed")
+	ErrNotLeader   = errors.New("this node does not lead the partition")
+	ErrNotWritable = errors.New("partition takes no publishes just now")
 	ErrSequence    = errors.New("batch is not its producer's next")
+	ErrRegrown     = errors.New("topic has grown since the publish was routed")
 	ErrChannelGone = errors.New("channel was deleted")
 )
 
-// Env is what the partitions of a node share.
-type Env struct {
-	Node    catalog.NodeID
-	Now     func() channel.Now
-	Cache   *Cache
-	Budget  *channel.Budget
-	Logger  *slog.Logger
-	NoSpace func() // called when a write finds the disk full; must not block
-}
+// ErrInDoubt ends a publish that may or may not be stored, as segment.ErrFailed does.
+var ErrInDoubt = errors.New("publish may or may not be stored")
 
-// Storage says where a partition's log is kept.
-type Storage struct {
-	FS           vfs.FS
-	Dir          string
-	SegmentBytes int64
-	// MaxBytes, if set, bounds the log by dropping its oldest messages, read or not.
-	MaxBytes int64
-}
-
-// Partition is the leading replica of a partition.
+// Partition is a replica while it leads, for one epoch.
 type Partition struct {
 	env      *Env
 	number   message.Partition
 	dir      string
-	fsync    bool
 	maxBytes int64
-	log      *segment.Log
-	logger   *slog.Logger
-	flusher  sync.WaitGroup
+	epoch    segment.Epoch
+	files    *segment.Log // for readers, who hold no lock
 
 	// writeMu is held across the log's writes, and taken before mu. Nothing
 	// waits for a disk or a socket while it holds mu.
 	writeMu sync.Mutex
 	writer
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	journal
 	topic    *catalog.Topic
 	stopped  error // why nothing more is accepted
 	leader   *replication.Leader
-	state    state
-	end      segment.Tip // after the last committed entry
 	channels []*liveChannel
 	byID     map[catalog.ChannelID]*liveChannel
+	early    []*Consumer // attached before their channel was live
+	children []child
 	tail     tail
-	damage   []*segment.Damage
 	pipeline
-	timer    *time.Timer
+	followers
+	timer    Timer
 	timerDue channel.Instant
 }
 
-// Open recovers a partition from its log, creating that if need be, and starts
-// to lead it in the epoch that topic names.
-func Open(env *Env, storage Storage, topic *catalog.Topic, number message.Partition) (*Partition, error) {
+// lead starts to lead on j, in the epoch that topic names.
+func lead(env *Env, storage Storage, j *journal, topic *catalog.Topic, number message.Partition) *Partition {
+	placement := &topic.Partitions[number]
 	p := &Partition{
-		env: env, number: number, dir: storage.Dir, fsync: topic.Fsync, maxBytes: storage.MaxBytes,
-		logger: env.Logger.With("topic", topic.Name, "partition", number),
-		state:  newState(), tail: tail{cache: env.Cache}, timerDue: channel.Never,
-		pipeline: pipeline{ahead: map[message.ProducerID]message.Sequence{}, flushDue: channel.Never},
+		env: env, number: number, dir: storage.Dir, maxBytes: storage.MaxBytes, journal: *j, epoch: placement.Epoch, files: j.log,
+		leader: replication.NewLeader(placement, j.end.Index, j.last()),
+		tail:   tail{cache: env.Cache}, timerDue: channel.Never, pipeline: pipeline{flushDue: channel.Never},
+		followers: followers{reviewDue: channel.Never, bestOfBad: len(j.damage) > 0 && len(placement.InSync) > 1},
 	}
-	var err error
-	p.log, err = segment.Open(storage.FS, storage.Dir,
-		segment.Options{Sync: topic.Fsync, SegmentBytes: storage.SegmentBytes}, recovery{p})
-	if err != nil {
-		return nil, fmt.Errorf("topic %s partition %d: %w", topic.Name, number, err)
-	}
-	tip := p.log.Tip()
-	if len(p.uncommitted) == 0 {
-		p.end = tip
-	}
-	p.durable = tip.Index
-	p.leader = replication.NewLeader(topic.Partitions[number], p.end.Index, tip.Index)
-	p.Configure(topic, nil) // the epoch's first entry
-	return p, nil
+	p.configure(topic) // the epoch's first entry
+	return p
 }
+
+// begin calls on the followers, once their answers can find the partition.
+func (p *Partition) begin() {
+	p.mu.Lock()
+	p.askForHello(p.leader.Peers()...)
+	p.advance()
+	p.unlockAndConfirm()
+}
+
+func (p *Partition) placement() *catalog.Placement { return &p.topic.Partitions[p.number] }
 
 // Err returns why the partition takes no more writes, or nil.
 func (p *Partition) Err() error {
@@ -107,38 +88,76 @@ func (p *Partition) Err() error {
 	return p.stopped
 }
 
+// failed reports whether the log must be read again. Both locks are held.
+func (p *Partition) failed() bool { return p.broken || errors.Is(p.stopped, segment.ErrFailed) }
+
 // stop refuses all further work and drops the consumers.
 func (p *Partition) stop(reason error) {
 	if p.stopped == nil {
 		p.stopped = reason
 	}
-	for _, ch := range p.channels {
-		p.dropConsumers(ch, reason)
-	}
+	p.dropAllConsumers(reason)
 	if p.timer != nil {
 		p.timer.Stop()
 	}
 }
 
-// Close writes what is queued, acknowledgements included, and closes the log.
-func (p *Partition) Close() error {
+// depose ends the leadership at once, whatever is being written.
+func (p *Partition) depose() {
+	p.mu.Lock()
+	p.stop(ErrNotLeader)
+	p.failAll(ErrNotLeader)
+	p.unlockAndConfirm()
+}
+
+// yield returns the journal of a deposed leader, or nil if it must be read
+// again, and whether the leader was ever established.
+func (p *Partition) yield() (*journal, bool) {
+	p.writeMu.Lock()
+	defer p.writeMu.Unlock()
+	p.mu.Lock()
+	j, established := p.journal, p.leader.Established()
+	p.journal = journal{log: j.log, logger: j.logger, end: j.end} // enough for consumers who are still at work
+	failed := p.failed()
+	if p.retire(ErrNotLeader); failed {
+		_ = j.log.Close() // it repeats the failure
+		return nil, false
+	}
+	return &j, established
+}
+
+// close writes what is queued, acknowledgements included, and closes the log.
+func (p *Partition) close() error {
 	p.mu.Lock()
 	p.stop(ErrClosed)
 	p.mu.Unlock()
-	p.flusher.Wait()
 
 	p.writeMu.Lock()
 	defer p.writeMu.Unlock()
 	p.settle()
-
 	p.mu.Lock()
-	p.failAll(ErrClosed)
+	p.retire(ErrClosed)
+	return p.log.Close()
+}
+
+// retire lets go of the leader's memory, and releases mu. writeMu is held.
+func (p *Partition) retire(reason error) {
+	p.failAll(reason)
 	for _, ch := range p.channels {
 		ch.close()
 	}
-	p.channels, p.byID = nil, nil
+	p.retired, p.channels, p.byID = true, nil, nil
 	p.tail.clear()
-	p.mu.Unlock()
-	p.confirmAll()
-	return p.log.Close()
+	p.unlockAndConfirm()
 }
+
+// resign asks for an election, once.
+func (p *Partition) resign(why string) {
+	if !p.resigned {
+		p.resigned = true
+		p.logger.Warn("giving up the lead", "reason", why)
+		p.env.Propose(catalog.Resign{Ref: p.topic.Ref(p.number), Epoch: p.epoch})
+	}
+}
+
+func inDoubt(cause error) error { return fmt.Errorf("%w: %s", ErrInDoubt, cause.Error()) }

@@ -9,8 +9,8 @@ import (
 	"example.com/strand/internal/segment"
 )
 
-// Confirmer is told, once, how a request ended. Confirm must not block or
-// call the partition: every other confirm of the group waits for it.
+// Confirmer is told, once, how a request ended. Confirm must not block: every
+// other confirm of the group waits for it. It may publish again.
 type Confirmer interface {
 	Confirm(message.Receipt, error)
 }
@@ -20,11 +20,13 @@ type Confirmer interface {
 type request struct {
 	message.Batch
 	done Confirmer // may be nil
+	late bool      // it was routed before the topic grew, and comes after the barrier
 }
 
 // outcome is an answer that is due once the entry at index is committed.
 type outcome struct {
 	index   segment.Index
+	publish bool
 	done    Confirmer
 	receipt message.Receipt
 	err     error
@@ -33,56 +35,65 @@ type outcome struct {
 // pipeline is the work on its way to being committed. Publishers bound the
 // queue: each connection limits what it leaves unconfirmed.
 type pipeline struct {
-	queue       []request
-	uncommitted []segment.Entry
-	outcomes    []outcome                               // by index
-	ahead       map[message.ProducerID]message.Sequence // the latest in uncommitted
+	queue    []request
+	outcomes []outcome // by index
+	due      []outcome // to be confirmed once mu is released
+	spare    []outcome
 
 	flushing     bool            // the flusher is running
+	full         bool            // the segment is, so no more is written until all is committed
 	flushDue     channel.Instant // when progress or a retry needs it
 	setback      error           // why the last write was taken back, until it is time to try again
 	reconfigured bool            // the live channels are behind the state
 }
 
 // Publish appends b, whose records the caller has checked and must not change
-// again, and confirms once it is committed.
-func (p *Partition) Publish(b message.Batch, done Confirmer) {
+// again. Either it returns an error, or done is confirmed later.
+func (p *Partition) Publish(b message.Batch, done Confirmer) error {
 	p.mu.Lock()
-	p.submit(request{b, done})
+	defer p.mu.Unlock()
+	late := b.Width != 0 && b.Width < len(p.topic.Partitions)
+	switch {
+	case p.stopped != nil:
+		return p.stopped
+	case p.setback != nil:
+		return p.setback
+	case p.stalled:
+		return errStalled
+	case !p.leader.MayConfirm():
+		return errShort
+	case p.placement().Unopened():
+		return fmt.Errorf("%w: it is new, and waits for its parent", ErrNotWritable)
+	case late && b.Producer == 0:
+		return ErrRegrown
+	}
+	p.queue = append(p.queue, request{b, done, late})
+	p.kick()
+	return nil
 }
 
-// submit queues r and releases mu.
-func (p *Partition) submit(r request) {
-	err := p.stopped
-	if err == nil && r.Count > 0 {
-		err = p.setback
-	}
-	if err == nil {
-		p.queue = append(p.queue, r)
+// submitChanges queues a state entry, if there are changes, and releases mu.
+func (p *Partition) submitChanges(changes []byte, done Confirmer) {
+	if p.stopped != nil {
+		p.due = append(p.due, outcome{done: done, err: p.stopped})
+	} else if changes != nil || done != nil {
+		p.queue = append(p.queue, request{Batch: message.Batch{Records: changes}, done: done})
 		p.kick()
 	}
-	p.mu.Unlock()
-	if err != nil && r.done != nil {
-		r.done.Confirm(message.Receipt{}, err)
-	}
+	p.unlockAndConfirm()
 }
 
-// submitChanges queues a state entry and releases mu.
-func (p *Partition) submitChanges(changes []byte, done Confirmer) {
-	p.submit(request{message.Batch{Records: changes}, done})
-}
-
-// kick starts the flusher, unless it runs already or waits out a setback.
+// kick starts the flusher, unless it runs already or has to wait.
 func (p *Partition) kick() {
-	if !p.flushing && p.setback == nil && p.stopped == nil {
+	if !p.flushing && p.mayWrite() {
 		p.flushing = true
-		p.flusher.Go(p.flush)
+		p.env.Go(p.flush)
 	}
 }
 
 // stamp gives r its place after tip, unless it is a retry or out of sequence.
 func (p *Partition) stamp(r *request, tip segment.Tip, header segment.Header) segment.Tip {
-	at, fresh, err := p.check(&r.Batch, tip)
+	at, fresh, err := p.check(r, tip)
 	if fresh {
 		header.Index, header.Offset, header.Position = tip.Index+1, tip.Offset, tip.Position
 		header.Count, header.Producer, header.Sequence = r.Count, r.Producer, r.Sequence
@@ -92,26 +103,19 @@ func (p *Partition) stamp(r *request, tip segment.Tip, header segment.Header) se
 	}
 	if r.done != nil {
 		receipt := message.Receipt{ID: message.NewID(p.number, at.offset), Position: at.position, Size: uint32(len(r.Records))}
-		p.outcomes = append(p.outcomes, outcome{tip.Index, r.done, receipt, err})
+		p.outcomes = append(p.outcomes, outcome{tip.Index, r.Count > 0, r.done, receipt, err})
 	}
 	return tip
 }
 
-// hold keeps e until it is committed.
-func (p *Partition) hold(e segment.Entry) {
-	if p.uncommitted = append(p.uncommitted, e); e.Producer != 0 {
-		p.ahead[e.Producer] = e.Sequence
-	}
-}
-
 // check returns where b goes, or for a retry where it went.
-func (p *Partition) check(b *message.Batch, tip segment.Tip) (at placed, fresh bool, err error) {
+func (p *Partition) check(b *request, tip segment.Tip) (at placed, fresh bool, err error) {
 	next := placed{tip.Offset, tip.Position}
 	if b.Producer == 0 {
 		return next, len(b.Records) > 0, nil
 	}
 	last := max(p.ahead[b.Producer], p.state.producers.last(b.Producer))
-	if b.Sequence == last+1 {
+	if b.Sequence == last+1 && !b.late {
 		return next, true, nil
 	}
 	if at, ok := p.state.producers.find(b.Producer, b.Sequence); ok {
@@ -122,30 +126,8 @@ func (p *Partition) check(b *message.Batch, tip segment.Tip) (at placed, fresh b
 	}); i >= 0 {
 		return placed{p.uncommitted[i].Offset, p.uncommitted[i].Position}, false, nil
 	}
+	if b.late && b.Sequence > last {
+		return placed{}, false, ErrRegrown
+	}
 	return placed{}, false, fmt.Errorf("%w: got sequence %d, want %d", ErrSequence, b.Sequence, last+1)
-}
-
-// commit folds the entries up to index into the state.
-func (p *Partition) commit(index segment.Index) error {
-	n := 0
-	for ; n < len(p.uncommitted) && p.uncommitted[n].Index <= index; n++ {
-		e := &p.uncommitted[n]
-		p.end = segment.Tip{Offset: e.Offset, Position: e.Position}.After(e)
-		if e.Count == 0 {
-			if err := p.applyChanges(e); err != nil {
-				return err
-			}
-			continue
-		}
-		if e.Producer != 0 {
-			p.state.producers.record(&e.Header)
-		}
-		if p.tail.wanted {
-			p.tail.push(e)
-		}
-	}
-	if p.uncommitted = slices.Delete(p.uncommitted, 0, n); len(p.uncommitted) == 0 {
-		clear(p.ahead)
-	}
-	return nil
 }

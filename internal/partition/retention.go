@@ -6,19 +6,29 @@ import (
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/segment"
 )
 
 // restAfter is how many calls of Maintain with no write make a partition idle.
 const restAfter = 2
 
-// Maintain deletes the finished messages that are older than retention, and
-// has an idle partition let go of its file and memory. Its owner calls it
-// every second or so. It returns Err.
-func (p *Partition) Maintain(retention time.Duration) error {
+// maintain deletes the finished messages that are older than retention, and
+// has an idle partition let go of its file and memory. One that has failed asks
+// for a new epoch, in which it is read from its files again.
+func (p *Partition) maintain(retention time.Duration) {
 	p.writeMu.Lock()
 	defer p.writeMu.Unlock()
 	p.mu.Lock()
-	stopped, established, finished, end := p.stopped, p.leader.Established(), p.finishedBelow(), p.end.Offset
+	if p.stopped != nil {
+		if p.failed() {
+			p.resign("it cannot write")
+		}
+		p.mu.Unlock()
+		return
+	}
+	p.remind()
+	p.advance()
+	established, finished, end := p.leader.Established(), p.state.finishedBelow(p.topic), p.end.Offset
 	for _, ch := range p.channels {
 		if len(ch.consumers) == 0 {
 			ch.window.DropWaiters()
@@ -26,17 +36,13 @@ func (p *Partition) Maintain(retention time.Duration) error {
 		}
 		ch.wake() // another channel may have freed the budget
 	}
-	p.mu.Unlock()
-	if stopped != nil || !established {
-		return stopped
+	if p.unlockAndConfirm(); !established {
+		return
 	}
 
-	before := int64(math.MaxInt64)
-	if retention > 0 {
-		before = p.env.Now().Wall - int64(retention)
-	}
+	before := p.env.keptSince(retention)
 	p.trim(finished, before)
-	if x := p.log.Extent(); x.Active < end && finished >= end && x.ActiveNewest < before {
+	if activeSpent(p.files, end, finished, before) {
 		p.roll()
 		p.trim(finished, before)
 		p.quiet = 0
@@ -44,30 +50,43 @@ func (p *Partition) Maintain(retention time.Duration) error {
 	if p.quiet++; p.quiet == restAfter {
 		p.rest()
 	}
-	return nil
+}
+
+// keptSince returns the time before which finished messages may go.
+func (e *Env) keptSince(retention time.Duration) int64 {
+	if retention == 0 {
+		return math.MaxInt64
+	}
+	return e.Now().Wall - int64(retention)
+}
+
+// activeSpent reports whether the active segment has messages, and all could be deleted.
+func activeSpent(log *segment.Log, end, finished message.Offset, before int64) bool {
+	x := log.Extent()
+	return x.Active < end && finished >= end && x.ActiveNewest < before
 }
 
 // holdsMessages reports whether messages are kept until the channel has finished them.
-func (p *Partition) holdsMessages(ch catalog.Channel) bool {
-	return !message.Ephemeral(ch.Name) || message.Ephemeral(p.topic.Name)
+func holdsMessages(t *catalog.Topic, ch catalog.Channel) bool {
+	return !message.Ephemeral(ch.Name) || message.Ephemeral(t.Name)
 }
 
 // finishedBelow returns the offset below which nobody needs a message. With
 // no channel to say so, only emptying the topic gives any up.
-func (p *Partition) finishedBelow() message.Offset {
+func (s *state) finishedBelow(t *catalog.Topic) message.Offset {
 	below := noOffset
-	for _, spec := range p.topic.Channels {
-		if !p.holdsMessages(spec) {
+	for _, spec := range t.Channels {
+		if !holdsMessages(t, spec) {
 			continue
 		}
-		cursor := p.state.cursors[spec.ID]
+		cursor := s.cursors[spec.ID]
 		if cursor == nil {
 			return 0 // its creation is not yet committed
 		}
 		below = min(below, cursor.Floor())
 	}
 	if below == noOffset {
-		return p.state.floor
+		return s.floor
 	}
 	return below
 }
@@ -94,13 +113,13 @@ func (p *Partition) trim(below message.Offset, before int64) {
 // mayBeOvertaken reports whether the log can start after ch's floor with nothing
 // amiss. Without fsync, a power cut can undo acknowledgements that retention acted on.
 func (p *Partition) mayBeOvertaken(ch *liveChannel) bool {
-	return !p.holdsMessages(ch.spec) || p.maxBytes > 0 || !p.fsync
+	return !holdsMessages(p.topic, ch.spec) || p.maxBytes > 0 || !p.fsync
 }
 
 // skipTrimmed moves ch on to the start of the log, if that has passed it.
 func (p *Partition) skipTrimmed(ch *liveChannel) {
 	if start := p.log.Extent().Start; ch.cursor.Floor() < start {
-		if p.holdsMessages(ch.spec) && p.maxBytes == 0 {
+		if holdsMessages(p.topic, ch.spec) && p.maxBytes == 0 {
 			p.logger.Error("channel skips messages whose segments are gone", "channel", ch.spec.Name, "from", ch.cursor.Floor(), "to", start)
 		}
 		p.queue = append(p.queue, request{Batch: message.Batch{Records: appendSkip(nil, ch.spec.ID, message.Range{End: start})}})
@@ -116,8 +135,7 @@ func (p *Partition) roll() {
 		p.mu.Unlock()
 		return
 	}
-	p.state.producers.expire()
-	snapshot, index := p.state.snapshot(), p.end.Index
+	snapshot, index := p.snapshot(), p.end.Index
 	p.mu.Unlock()
 
 	if err := p.log.Roll(snapshot); err != nil {
@@ -148,9 +166,10 @@ func (p *Partition) rest() {
 		p.writeFailed(err)
 		return
 	}
-	p.durable, p.quiet, p.group, p.due = p.log.Tip().Index, restAfter, nil, nil
+	p.durable, p.quiet, p.group, p.fresh = p.log.Tip().Index, restAfter, nil, nil
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.due, p.spare = nil, nil
 	p.tail.clear()
 	for _, ch := range p.channels {
 		ch.dropReadAhead()

@@ -105,7 +105,7 @@ func (p *Partition) pauseReading(ch *liveChannel, d time.Duration) {
 func (p *Partition) load(r *segment.Reader, ref channel.Ref) (segment.Header, []byte, error) {
 	header, record, err := r.ReadPart(ref.Offset, ref.Entry, ref.Within, ref.Size)
 	if err == nil && segment.Checksum(record) != ref.CRC {
-		err = p.log.DamageAt(ref.Offset, ref.Entry)
+		err = p.files.DamageAt(ref.Offset, ref.Entry)
 	}
 	return header, record, err
 }

@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -20,6 +19,9 @@ type state struct {
 	hold      message.Offset // while the topic is paused, channels read only below this
 	cursors   map[catalog.ChannelID]*channel.Cursor
 	producers producers
+	// width is the topic's number of partitions, as it has been since the offset barrier.
+	width   int
+	barrier message.Offset
 
 	// doubt is where recovery first met damage, which may have swallowed the
 	// creation of a channel. No channel met later in that recovery starts above it.
@@ -32,6 +34,9 @@ func newState() state {
 
 // configure brings the state in line with c, which was logged when the log ended at end.
 func (s *state) configure(c configuration, end message.Offset) {
+	if c.width > s.width {
+		s.width, s.barrier = c.width, end
+	}
 	if c.paused {
 		s.hold = min(s.hold, end)
 	} else {
@@ -51,30 +56,22 @@ func (s *state) configure(c configuration, end message.Offset) {
 	s.cursors = cursors
 }
 
-// snapshot encodes the state: floor, hold, a count of cursors with their
-// channel ids, and the producers.
-func (s *state) snapshot() []byte {
-	b := codec.Append(codec.Append(nil, s.floor, s.hold), len(s.cursors))
+// appendTo encodes the state: floor, hold, barrier, width, a count of cursors
+// with their channel ids, and the producers.
+func (s *state) appendTo(b []byte) []byte {
+	b = codec.Append(codec.Append(b, s.floor, s.hold, s.barrier), s.width, len(s.cursors))
 	for _, id := range slices.Sorted(maps.Keys(s.cursors)) {
 		b = s.cursors[id].AppendTo(codec.Append(b, id))
 	}
 	return s.producers.appendTo(b)
 }
 
-// restore loads a snapshot, which is empty for a new log.
-func (s *state) restore(snapshot []byte) error {
-	if len(snapshot) == 0 {
-		return nil
-	}
-	d := codec.NewDecoder(snapshot)
-	s.floor, s.hold = codec.Next[message.Offset](d), codec.Next[message.Offset](d)
+func (s *state) decode(d *codec.Decoder) {
+	s.floor, s.hold, s.barrier = codec.Next[message.Offset](d), codec.Next[message.Offset](d), codec.Next[message.Offset](d)
+	s.width = codec.Next[int](d)
 	for range d.Len() {
 		id := codec.Next[catalog.ChannelID](d)
 		s.cursors[id] = channel.DecodeCursor(d)
 	}
 	s.producers = decodeProducers(d)
-	if err := d.Close(); err != nil {
-		return fmt.Errorf("snapshot: %w", err)
-	}
-	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 // Stats describes a partition.
 type Stats struct {
+	Leads      bool           // the rest, but for Err, is known only then
 	Start, End message.Offset // of the messages kept
 	Depth      uint64         // messages that no durable channel has yet
 	Bytes      uint64         // of all the records ever stored
@@ -30,18 +31,18 @@ type ChannelStats struct {
 
 // Stats describes the partition.
 func (p *Partition) Stats() Stats {
-	extent := p.log.Extent()
+	extent := p.files.Extent()
 	blockers := map[catalog.ChannelID]channel.Ref{}
 
 	p.mu.Lock()
 	limit := p.limit()
 	s := Stats{
-		Start: extent.Start, End: p.end.Offset, Bytes: uint64(p.end.Position), DiskBytes: extent.Bytes, Err: p.stopped,
+		Leads: true, Start: extent.Start, End: p.end.Offset, Bytes: uint64(p.end.Position), DiskBytes: extent.Bytes, Err: p.stopped,
 		Channels: make(map[catalog.ChannelID]ChannelStats, len(p.channels)),
 	}
 	unclaimed := extent.Start
 	for _, ch := range p.channels {
-		if p.holdsMessages(ch.spec) {
+		if holdsMessages(p.topic, ch.spec) {
 			unclaimed = limit
 		}
 		c := ChannelStats{
@@ -69,7 +70,7 @@ func (p *Partition) Stats() Stats {
 
 // keyOf returns a message's key, or nil if it cannot be read.
 func (p *Partition) keyOf(ref channel.Ref) []byte {
-	reader := p.log.NewReader()
+	reader := p.files.NewReader()
 	defer reader.Close()
 	var r message.Record
 	if _, record, err := p.load(reader, ref); err == nil {

@@ -14,7 +14,7 @@ func (p *Partition) wakeBy(due channel.Instant) {
 	p.timerDue = due
 	wait := time.Duration(due - p.env.Now().Mono)
 	if p.timer == nil {
-		p.timer = time.AfterFunc(wait, p.tick)
+		p.timer = p.env.AfterFunc(wait, p.tick)
 	} else {
 		p.timer.Reset(wait)
 	}
@@ -29,7 +29,7 @@ func (p *Partition) flushBy(due channel.Instant) {
 // tick does all that has fallen due.
 func (p *Partition) tick() {
 	p.mu.Lock()
-	defer p.mu.Unlock()
+	defer p.unlockAndConfirm()
 	if p.timerDue = channel.Never; p.stopped != nil {
 		return
 	}
@@ -54,4 +54,10 @@ func (p *Partition) tick() {
 		p.kick()
 	}
 	p.wakeBy(p.flushDue)
+	if p.reviewDue <= now.Mono {
+		p.reviewDue = channel.Never
+		p.leader.Tick(p.last())
+		p.advance()
+	}
+	p.wakeBy(p.reviewDue)
 }

@@ -1,0 +1,72 @@
+package partition
+
+import (
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/channel"
+	"example.com/strand/internal/replication"
+	"example.com/strand/internal/vfs"
+)
+
+// Env is what the replicas of a node share. Time, tasks and the network all
+// come through it, so that a simulation can run replicas step by step.
+type Env struct {
+	Node     catalog.NodeID
+	Life     catalog.Life
+	Cache    *Cache
+	Budget   *channel.Budget
+	Throttle *Throttle
+	Logger   *slog.Logger
+
+	// None of these may block, or call back before it returns.
+	Now       func() channel.Now
+	Go        func(task func())
+	AfterFunc func(time.Duration, func()) Timer
+	// Send reports false if there is no link. It keeps none of m but its payloads.
+	Send func(to catalog.NodeID, m *replication.Message) bool
+	// Propose goes on trying until the catalog has taken or refused the command.
+	Propose func(catalog.Command)
+	// Admit says whether the disk has room for a follower to store so many bytes of messages.
+	Admit   func(bytes int) error
+	NoSpace func() // called when a write finds the disk full
+
+	sessions atomic.Uint64
+}
+
+// Timer is the part of a time.Timer that replicas use.
+type Timer interface {
+	Reset(time.Duration) bool
+	Stop() bool
+}
+
+// Storage says where a replica's log is kept.
+type Storage struct {
+	FS           vfs.FS
+	Dir          string
+	SegmentBytes int64
+	// MaxBytes, if set, bounds the log by dropping its oldest messages, read or not.
+	MaxBytes int64
+}
+
+// Throttle paces what a node reads for followers that are far behind.
+type Throttle struct {
+	bytesPerSecond int64
+
+	mu   sync.Mutex
+	next channel.Instant
+}
+
+// NewThrottle returns a Throttle for all of a node's replicas.
+func NewThrottle(bytesPerSecond int64) *Throttle { return &Throttle{bytesPerSecond: bytesPerSecond} }
+
+// spend counts bytes that were read, and returns how long to wait before more.
+func (t *Throttle) spend(now channel.Instant, bytes int) time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.next = max(t.next, now).Add(time.Duration(bytes) * time.Second / time.Duration(t.bytesPerSecond))
+	return time.Duration(t.next - now)
+}

@@ -1,0 +1,257 @@
+package partition
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/replication"
+	"example.com/strand/internal/segment"
+)
+
+// following is a follower's session, as whoever holds workMu knows it.
+type following struct {
+	goal   segment.Index // where the leader's log ended when it began
+	commit segment.Index // as the leader has told it
+	quiet  int           // calls of Maintain since the last write
+}
+
+// Receive takes a message from the replica on another node.
+func (r *Replica) Receive(from catalog.NodeID, m *replication.Message) {
+	if p := r.leader.Load(); p != nil {
+		p.receive(from, m)
+	}
+	if m.Kind == replication.Hello || m.Kind == replication.Ack || m.Kind == replication.Bye {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch placement := &r.topic.Partitions[r.number]; {
+	case r.closed || !r.follower.Placed():
+		return
+	case r.follower.Outdates(m):
+		r.env.Send(from, &replication.Message{Kind: replication.Bye, Topic: m.Topic, Partition: m.Partition, Epoch: placement.Epoch})
+		return
+	case m.Kind == replication.Probe:
+		r.greet = r.greet || m.Epoch == placement.Epoch // otherwise it greets once it hears of that epoch
+	case r.follower.Admits(m):
+		r.inbox = append(r.inbox, m)
+	}
+	if !r.working && (r.greet || len(r.inbox) > 0) {
+		r.working = true
+		r.env.Go(r.work)
+	}
+}
+
+// LinkChanged says that the link to a node has come up or gone.
+func (r *Replica) LinkChanged(node catalog.NodeID, linked bool) {
+	if p := r.leader.Load(); p != nil {
+		p.linkChanged(node, linked)
+	}
+}
+
+// work is the follower's group commit: whatever arrives during one sync goes into the next.
+func (r *Replica) work() {
+	var inbox []*replication.Message
+	for {
+		r.workMu.Lock()
+		r.mu.Lock()
+		clear(inbox)
+		greet, topic := r.greet, r.topic
+		inbox, r.inbox = r.inbox, inbox[:0]
+		r.working = !r.closed && (greet || len(inbox) > 0)
+		working := r.working
+		r.mu.Unlock()
+		if working && greet {
+			r.sayHello()
+		} else if working {
+			r.obey(topic, inbox)
+		}
+		if r.workMu.Unlock(); !working {
+			return
+		}
+	}
+}
+
+// sayHello begins a session with the leader. All that it reports is synced.
+func (r *Replica) sayHello() {
+	r.mu.Lock()
+	topic, session := r.topic, replication.Session(r.env.sessions.Add(1))
+	r.follower.SetSession(session)
+	r.greet, r.inbox = false, nil
+	r.mu.Unlock()
+	placement := &topic.Partitions[r.number]
+	if placement.Electing || placement.Leader == r.env.Node || r.leader.Load() != nil {
+		return
+	}
+	hello := replication.Message{Kind: replication.Hello, Topic: topic.ID, Partition: r.number, Epoch: placement.Epoch, Session: session, Life: r.env.Life}
+	switch err := r.open(topic); {
+	case err == nil:
+		hello.Log, hello.Damaged = r.journal.outline(), len(r.journal.damage) > 0
+	case errors.Is(err, segment.ErrUnreadable):
+		hello.Damaged = true
+	default:
+		return
+	}
+	r.env.Send(placement.Leader, &hello)
+}
+
+// obey carries out messages of one session, and answers them.
+func (r *Replica) obey(topic *catalog.Topic, inbox []*replication.Message) {
+	first, placement := inbox[0], &topic.Partitions[r.number]
+	answer := replication.Message{Kind: replication.Ack, Topic: first.Topic, Partition: first.Partition, Epoch: first.Epoch, Session: first.Session}
+	var entries []segment.Entry
+	var err error
+	news := false
+	for _, m := range inbox {
+		switch news = news || m.Kind != replication.Append || len(m.Entries) > 0; {
+		case err != nil:
+		case m.Kind == replication.Start:
+			r.following, err = following{goal: m.Last}, r.cut(topic, m.Index)
+		case m.Kind == replication.Rebuild:
+			r.following, entries, err = following{goal: m.Last}, nil, r.rebuild(topic, m.Base)
+		case entries == nil:
+			r.commit, entries = m.Index, m.Entries
+		default:
+			r.commit, entries = m.Index, append(entries, m.Entries...)
+		}
+	}
+	if err == nil {
+		err = r.store(entries)
+	}
+	if err != nil || len(entries) > 0 {
+		r.complain("cannot follow the leader; trying again", err)
+	}
+	if err != nil {
+		r.endSession(err)
+		answer.Kind = replication.Bye
+	} else {
+		answer.Index = r.journal.last()
+		r.proven = r.proven || answer.Index >= r.goal
+	}
+	if news || err != nil {
+		r.env.Send(placement.Leader, &answer)
+	}
+}
+
+// endSession gives up on an error. The leader asks for another session before long.
+func (r *Replica) endSession(err error) {
+	if errors.Is(err, segment.ErrNoSpace) {
+		r.env.NoSpace()
+	}
+	if damage, ok := errors.AsType[*segment.Damage](err); ok && r.journal != nil {
+		r.journal.noteDamage(damage)
+	}
+	if errors.Is(err, segment.ErrFailed) {
+		_ = r.closeJournal() // it repeats the failure
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.follower.SetSession(0)
+	r.inbox = nil
+}
+
+// cut drops the entries after match, which the leader does not have.
+func (r *Replica) cut(topic *catalog.Topic, match segment.Index) error {
+	j := r.journal
+	switch {
+	case j == nil:
+		return ErrClosed
+	case match >= j.last():
+		return nil
+	case match+1 < j.log.Extent().First:
+		return fmt.Errorf("the leader would cut the log at entry %d, before its start", match)
+	case j.fsync && !replication.MayCut(&topic.Partitions[r.number], j.history, j.end.Index, match):
+		return fmt.Errorf("the leader has lost entries %d to %d, which were committed; this copy is kept as it is", match+1, j.end.Index)
+	}
+	if err := j.log.Truncate(match); err != nil {
+		return err
+	}
+	if j.durable = min(j.durable, match); match >= j.end.Index {
+		j.forget(match)
+		return nil
+	}
+	if err := r.closeJournal(); err != nil { // a fold cannot be undone
+		return err
+	}
+	return r.open(topic)
+}
+
+func (r *Replica) rebuild(topic *catalog.Topic, base segment.Base) error {
+	if r.journal == nil || r.journal.last() > 0 {
+		r.logger.Warn("rebuilding this replica from the leader")
+	}
+	_ = r.closeJournal() // its files are about to go
+	if err := segment.Reset(r.storage.FS, r.storage.Dir, base); err != nil {
+		return err
+	}
+	return r.open(topic)
+}
+
+// store appends entries, and commits what the leader has.
+func (r *Replica) store(entries []segment.Entry) error {
+	j := r.journal
+	if j == nil {
+		return ErrClosed
+	}
+	tip, bytes := j.log.Tip(), 0
+	for i := range entries {
+		e := &entries[i]
+		if !tip.ContinuedBy(&e.Header) {
+			return fmt.Errorf("the leader sent entry %d, which cannot follow entry %d", e.Index, tip.Index)
+		}
+		if tip = tip.After(e); e.Count > 0 {
+			bytes += len(e.Payload)
+		}
+	}
+	if bytes > 0 {
+		if err := r.env.Admit(bytes); err != nil {
+			return errors.New(err.Error()) // a refusal at the watermark is not a write that found the disk full
+		}
+	}
+	if err := j.commit(r.commit, unobserved{}); err != nil || len(entries) == 0 {
+		return err
+	}
+	// The leader lets all commit before it starts a segment, so there is always a chance.
+	if len(j.uncommitted) == 0 && j.log.Full() {
+		if err := j.log.Roll(j.snapshot()); err != nil {
+			return err
+		}
+		j.durable = j.end.Index
+	}
+	if err := j.log.Append(entries); err != nil {
+		return err
+	}
+	for i := range entries {
+		j.hold(entries[i])
+	}
+	if r.quiet = 0; j.fsync {
+		j.durable = tip.Index
+	}
+	return j.commit(r.commit, unobserved{})
+}
+
+// maintainCopy is Maintain for a replica that does not lead.
+func (r *Replica) maintainCopy(topic *catalog.Topic, retention time.Duration) {
+	j := r.journal
+	finished, before := j.state.finishedBelow(topic), r.env.keptSince(retention)
+	for id, cursor := range j.state.cursors {
+		if _, known := topic.ChannelByID(id); !known { // the log is ahead of this node's catalog
+			finished = min(finished, cursor.Floor())
+		}
+	}
+	_, err := j.log.Trim(finished, before)
+	if err == nil && len(j.uncommitted) == 0 && activeSpent(j.log, j.end.Offset, finished, before) {
+		err = j.log.Roll(j.snapshot())
+	}
+	if r.quiet++; err == nil && r.quiet == restAfter {
+		err = j.log.Rest()
+	}
+	if err != nil {
+		r.complain("cannot tidy the log", err)
+		if errors.Is(err, segment.ErrFailed) {
+			_ = r.closeJournal() // its next Append ends the session
+		}
+	}
+}

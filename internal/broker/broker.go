@@ -1,6 +1,6 @@
-// Package broker is a node: it publishes and subscribes by name, and keeps its
-// partitions in line with the catalog. The front doors share it, so every rule
-// about queues is here or below.
+// Package broker is a node: it publishes and subscribes by name, wherever a
+// partition's leader is, and keeps its replicas in line with the catalog. The
+// front doors share it, so every rule about queues is here or below.
 package broker
 
 import (
@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/strand/internal/admin"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
 	"example.com/strand/internal/partition"
@@ -22,109 +23,119 @@ import (
 	"example.com/strand/internal/watermark"
 )
 
-const (
-	// changeTimeout bounds the wait for a change to be committed.
-	changeTimeout = 30 * time.Second
-	// parallelOpens lets the syncs of many partitions overlap.
-	parallelOpens = 8
-)
-
-// Controller keeps the catalog.
-type Controller interface {
-	Catalog() *catalog.State
-	Propose(ctx context.Context, cmd catalog.Command) error
-}
+// parallelOpens lets the syncs of many partitions overlap.
+const parallelOpens = 8
 
 // Broker is a running node.
 type Broker struct {
-	config     Config
-	self       catalog.Node
-	started    time.Time
-	controller Controller
-	fs         vfs.FS
-	disk       *watermark.Guard
-	env        *partition.Env
+	*admin.Admin
+	config  Config
+	self    catalog.Node
+	started time.Time
+	fs      vfs.FS
+	disk    *watermark.Guard
+	env     *partition.Env
+	peers   *peers
+	changes proposer
 
+	running    context.Context // ends at Close
 	stop       context.CancelFunc
 	background sync.WaitGroup
+	tasks      sync.WaitGroup // of the replicas and relays
+	loaded     chan struct{}
+	failed     chan error
 
-	// Changes to one topic take turns. Publishing and consuming take no such lock.
-	changeLocks [256]sync.Mutex
-	lockSeed    maphash.Seed
+	// Publishing and consuming take neither of these.
+	reconciling, subscribing locks
+	opening                  chan struct{} // a place for each log being read
 
 	mu         sync.RWMutex
 	closed     bool
 	topics     map[string]*Topic
+	byID       map[catalog.TopicID]*Topic
+	stale      map[string]struct{} // topics whose reconciling is yet to begin
 	publishers map[*Publisher]struct{}
 }
 
-// Open starts the node self on the partitions in fsys. A partition that cannot
-// be opened is reported and tried again; the others are served meanwhile.
-func Open(ctx context.Context, config Config, self catalog.Node, controller Controller, fsys vfs.FS, disk *watermark.Guard) (*Broker, error) {
-	origin := time.Now()
-	b := &Broker{
-		config: config, self: self, started: config.Wall(), controller: controller, fs: fsys, disk: disk,
-		lockSeed: maphash.MakeSeed(), topics: map[string]*Topic{}, publishers: map[*Publisher]struct{}{},
-		env: &partition.Env{
-			Node: self.ID, Logger: config.Logger, NoSpace: disk.Starved,
-			Cache: partition.NewCache(config.CacheBytes), Budget: channel.NewBudget(config.MaxHeldMessages),
-			Now: func() channel.Now {
-				return channel.Now{Mono: channel.Instant(time.Since(origin)), Wall: config.Wall().UnixNano()}
-			},
-		},
-	}
-	before, _ := b.Catalog().Node(self.ID)
-	b.self.Life = before.Life + 1
-	if err := controller.Propose(ctx, catalog.StartNode{Node: b.self}); err != nil {
+// Open starts the node self on the partitions in fsys, which it goes on to load.
+// One that cannot be opened is reported and tried again; the others are served.
+func Open(ctx context.Context, config Config, self catalog.Node, controller admin.Controller, fsys vfs.FS, disk *watermark.Guard) (*Broker, error) {
+	before, _ := controller.Catalog().Node(self.ID)
+	self.Life = before.Life + 1
+	if err := controller.Propose(ctx, catalog.StartNode{Node: self}); err != nil {
 		return nil, fmt.Errorf("starting the node: %w", err)
 	}
-
-	// A partition that waits for disk space must not keep the rest from starting.
-	const startWait = 5 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, startWait)
-	defer cancel()
-	topics := b.Catalog().Topics()
-	inParallel(len(topics), func(i int) {
-		defer b.lock(topics[i].Name)()
-		_, _ = b.reconcile(ctx, topics[i].Name) // failures are logged, and shown by Health
-	})
-
-	background, stop := context.WithCancel(context.WithoutCancel(ctx))
-	b.stop = stop
-	b.background.Go(func() { b.maintain(background) })
+	b := &Broker{
+		config: config, self: self, started: config.Wall(), fs: fsys, disk: disk,
+		loaded: make(chan struct{}), failed: make(chan error, 1), opening: make(chan struct{}, parallelOpens),
+		topics: map[string]*Topic{}, byID: map[catalog.TopicID]*Topic{}, stale: map[string]struct{}{}, publishers: map[*Publisher]struct{}{},
+	}
+	b.running, b.stop = context.WithCancel(context.WithoutCancel(ctx))
+	b.Admin = admin.New(guarded{controller, disk}, b.ask)
+	b.changes.wake = make(chan struct{}, 1)
+	b.peers = newPeers(b)
+	origin := time.Now()
+	b.env = &partition.Env{
+		Node: self.ID, Life: self.Life, Logger: config.Logger, Throttle: partition.NewThrottle(config.CatchUpRate),
+		Cache: partition.NewCache(config.CacheBytes), Budget: channel.NewBudget(config.MaxHeldMessages),
+		Now: func() channel.Now {
+			return channel.Now{Mono: channel.Instant(time.Since(origin)), Wall: config.Wall().UnixNano()}
+		},
+		AfterFunc: func(d time.Duration, f func()) partition.Timer { return time.AfterFunc(d, f) },
+		Go:        b.tasks.Go, Send: b.peers.replicate, Propose: b.changes.add, Admit: disk.Admit, NoSpace: disk.Starved,
+	}
+	b.background.Go(func() { b.changes.run(b.running, b.Controller, config.Logger) })
+	b.background.Go(b.watch)
+	b.background.Go(b.maintain)
 	return b, nil
 }
+
+// Loaded is closed once the node has read its logs.
+func (b *Broker) Loaded() <-chan struct{} { return b.loaded }
+
+// Failed yields why the node can no longer be part of its cluster.
+func (b *Broker) Failed() <-chan error { return b.failed }
 
 // Config returns the node's configuration.
 func (b *Broker) Config() *Config { return &b.config }
 
-// Self returns the node as the catalog knows it.
+// Self returns the node as it registered.
 func (b *Broker) Self() catalog.Node { return b.self }
 
 // Started returns when the node started.
 func (b *Broker) Started() time.Time { return b.started }
 
-// Catalog returns the catalog, for reading.
-func (b *Broker) Catalog() *catalog.State { return b.controller.Catalog() }
+// locks lets work on one topic take turns.
+type locks [256]sync.Mutex
 
-func (b *Broker) lockOf(topic string) *sync.Mutex {
-	return &b.changeLocks[maphash.String(b.lockSeed, topic)%uint64(len(b.changeLocks))]
-}
+var lockSeed = maphash.MakeSeed()
 
-// lock takes a topic's turn for changes, and returns how to give it back.
-func (b *Broker) lock(topic string) (unlock func()) {
-	mu := b.lockOf(topic)
+func (l *locks) lock(topic string) (unlock func()) {
+	mu := &l[maphash.String(lockSeed, topic)%uint64(len(l))]
 	mu.Lock()
 	return mu.Unlock
 }
 
-func (b *Broker) running(name string) *Topic {
+func (b *Broker) named(name string) *Topic {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	return b.topics[name]
 }
 
-func (b *Broker) runningTopics() []*Topic {
+func (b *Broker) withID(id catalog.TopicID) *Topic {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.byID[id]
+}
+
+// placedTopics is allTopics with those whose logs are still being read.
+func (b *Broker) placedTopics() []*Topic {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return slices.Collect(maps.Values(b.byID))
+}
+
+func (b *Broker) allTopics() []*Topic {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	return slices.Collect(maps.Values(b.topics))
@@ -132,23 +143,29 @@ func (b *Broker) runningTopics() []*Topic {
 
 // Close writes what is queued and closes every partition.
 func (b *Broker) Close() error {
-	b.stop()
-	b.background.Wait()
 	b.mu.Lock()
 	b.closed = true
 	b.mu.Unlock()
+	b.stop()
+	b.peers.close() // first, so that no leader waits for these replicas
+	b.background.Wait()
 
-	topics := b.runningTopics()
+	topics := b.allTopics()
 	errs := make([]error, len(topics))
 	inParallel(len(topics), func(i int) {
-		defer b.lock(topics[i].name)()
+		defer b.reconciling.lock(topics[i].name)()
 		errs[i] = topics[i].close()
 	})
+	b.tasks.Wait()
 	return errors.Join(errs...)
 }
 
 // inParallel calls f for each number below n, a few at a time.
 func inParallel(n int, f func(int)) {
+	if n == 1 {
+		f(0)
+		return
+	}
 	var g errgroup.Group
 	g.SetLimit(parallelOpens)
 	for i := range n {

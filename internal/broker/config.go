@@ -3,6 +3,8 @@ package broker
 import (
 	"log/slog"
 	"time"
+
+	"example.com/strand/internal/peer"
 )
 
 // Config is a node's limits and policies. Start from DefaultConfig.
@@ -28,6 +30,12 @@ type Config struct {
 	// delay. At the bound, channels read no further until some are finished.
 	MaxHeldMessages int
 
+	// CatchUpRate is how many bytes a second the node reads for replicas that
+	// are far behind, so that they leave room for live traffic.
+	CatchUpRate int64
+
+	// Dial reaches other nodes. It is nil for a standalone node.
+	Dial   peer.Dialer
 	Wall   func() time.Time // for timestamps; timeouts use the monotonic clock
 	Logger *slog.Logger
 }
@@ -46,6 +54,7 @@ func DefaultConfig() Config {
 		SegmentBytes:    64 << 20,
 		CacheBytes:      16 << 20,
 		MaxHeldMessages: 1_200_000,
+		CatchUpRate:     64 << 20,
 		Wall:            time.Now,
 		Logger:          slog.Default(),
 	}

@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 
+	"example.com/strand/internal/admin"
 	"example.com/strand/internal/partition"
 	"example.com/strand/internal/segment"
 )
@@ -11,14 +12,41 @@ import (
 // one partition that ends in one of these was not stored by that attempt. After
 // any other, or if its keys led to several partitions, it may have been.
 var (
-	ErrBadTopic     = errors.New("bad topic")
-	ErrBadChannel   = errors.New("bad channel")
+	ErrBadTopic     = admin.ErrBadTopic
+	ErrBadChannel   = admin.ErrBadChannel
 	ErrBadPartition = errors.New("no such partition")
 	ErrEmpty        = errors.New("message body is empty")
 	ErrTooBig       = errors.New("message is too big")
 	ErrNotExtended  = errors.New("topic was made with extend=false and takes no headers")
-	ErrNoDamage     = errors.New("no damaged messages are known")
+	ErrNoDamage     = admin.ErrNoDamage
 	ErrDiskFull     = segment.ErrNoSpace
 	ErrSequence     = partition.ErrSequence
 	ErrUnavailable  = partition.ErrClosed
+	ErrNotLeader    = partition.ErrNotLeader
+	ErrNotWritable  = partition.ErrNotWritable
+	ErrRegrown      = partition.ErrRegrown
 )
+
+// passing are the refusals that another try may get past.
+var passing = []error{ErrUnavailable, ErrNotLeader, ErrNotWritable}
+
+// refusals are the errors that keep their identity between nodes, by their place here.
+var refusals = []error{ErrUnavailable, ErrNotLeader, ErrNotWritable, ErrRegrown, ErrSequence, ErrDiskFull, ErrTooBig}
+
+func indexIn(errs []error, err error) int {
+	for i, known := range errs {
+		if errors.Is(err, known) {
+			return i
+		}
+	}
+	return -1
+}
+
+// remoteError is another node's refusal.
+type remoteError struct {
+	kind error
+	text string
+}
+
+func (e remoteError) Error() string { return e.text }
+func (e remoteError) Unwrap() error { return e.kind }

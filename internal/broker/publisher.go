@@ -1,31 +1,31 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"sync"
 
+	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
-	"example.com/strand/internal/partition"
 )
 
 // Publisher is one client's way to publish. What it publishes to a partition
 // is stored in the order of the calls. It is safe for concurrent use.
 type Publisher struct {
-	b    *Broker
-	home int // picks the partition for keyless messages on ordered topics
+	b *Broker
 
 	mu     sync.Mutex
 	client *Client
 	turn   int
-	counts map[string]uint64 // messages sent, by topic
+	homes  map[catalog.TopicID]message.Partition // for keyless messages on ordered topics
+	counts map[string]uint64                     // messages sent, by topic
 }
 
 // NewPublisher returns a publisher. With a client, the stats list it until it is closed.
 func (b *Broker) NewPublisher(client *Client) *Publisher {
-	home := rand.IntN(message.MaxPartitions)
-	p := &Publisher{b: b, client: client, home: home, turn: home, counts: map[string]uint64{}}
+	p := &Publisher{b: b, client: client, turn: rand.IntN(message.MaxPartitions), homes: map[catalog.TopicID]message.Partition{}, counts: map[string]uint64{}}
 	if client != nil {
 		b.mu.Lock()
 		b.publishers[p] = struct{}{}
@@ -43,8 +43,9 @@ func (p *Publisher) Close() {
 
 // Publish stores, and keeps, a batch that a door built, with any headers set
 // by SetHeaders. A record with a key goes to its key's partition; the others go
-// together to number. With message.AnyPartition the broker chooses, and creates
-// a missing topic. Either it returns an error or done is confirmed.
+// together to number, which this node must lead. With message.AnyPartition the
+// broker chooses, and creates a missing topic. The batch is forwarded as need be,
+// and held through an election. Either it returns an error or done is confirmed.
 func (p *Publisher) Publish(ctx context.Context, topic string, number message.Partition, batch message.Batch, done Confirmer) error {
 	has, err := p.b.inspect(&batch, false)
 	if err != nil {
@@ -54,30 +55,64 @@ func (p *Publisher) Publish(ctx context.Context, topic string, number message.Pa
 	if err != nil {
 		return err
 	}
-	if err := t.admit(&batch, has); err != nil {
+	spec := t.Spec()
+	if err := has.suits(spec); err != nil {
 		return err
 	}
+	e := errand{Batch: batch, number: number, scattered: has.keys, done: done}
 	if turn := p.count(t, batch.Count); number == message.AnyPartition {
-		number = message.Partition(turn % len(t.replicas))
+		e.number = p.choose(spec, turn)
+	} else if err := checkPartition(spec, number); err != nil {
+		return err
+	} else if !has.keys {
+		// Refused while the router is busy, it could be sent again and overtake an earlier one.
+		if at := &spec.Partitions[number]; !at.Electing && at.Leader != p.b.self.ID && !t.router.busy.Load() {
+			return fmt.Errorf("%w: topic %s partition %d is led by node %d", ErrNotLeader, topic, number, at.Leader)
+		}
+		if p.client != nil {
+			e.sharded, e.born = true, p.client.Revision
+		}
 	}
-	if has.keys && len(t.replicas) > 1 {
-		return t.scatter(number, batch, done)
-	}
-	return t.publish(number, batch, done)
+	return t.router.send(e)
 }
 
-// PublishAsIs stores, and keeps, a batch that a client encoded and routed.
-// Either it returns an error or done is confirmed.
+// choose picks the partition for messages with no key. On an ordered topic a
+// publisher keeps to one. On another it passes over those that are not writable.
+func (p *Publisher) choose(spec *catalog.Topic, turn int) message.Partition {
+	n := len(spec.Partitions)
+	if spec.Ordered {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if home, ok := p.homes[spec.ID]; ok {
+			return home
+		}
+		p.homes[spec.ID] = message.Partition(turn % n)
+		return p.homes[spec.ID]
+	}
+	for i := range n {
+		if spec.Partitions[(turn+i)%n].Writable() {
+			return message.Partition((turn + i) % n)
+		}
+	}
+	return message.Partition(turn % n)
+}
+
+// PublishAsIs stores, and keeps, a batch that a client encoded and routed to a
+// partition that this node leads. Either it returns an error or done is confirmed.
 func (p *Publisher) PublishAsIs(t *Topic, number message.Partition, batch message.Batch, done Confirmer) error {
 	has, err := p.b.inspect(&batch, true)
 	if err != nil {
 		return err
 	}
-	if err := t.admit(&batch, has); err != nil {
+	spec := t.Spec()
+	if batch.Width > len(spec.Partitions) {
+		return fmt.Errorf("%w: this node has yet to hear that the topic has grown", ErrNotWritable)
+	}
+	if err := cmp.Or(has.suits(spec), checkPartition(spec, number)); err != nil {
 		return err
 	}
 	p.count(t, batch.Count)
-	return t.publish(number, batch, done)
+	return t.store(number, batch, done)
 }
 
 // contents is what the records of a batch have, beside bodies.
@@ -113,9 +148,6 @@ func (p *Publisher) count(t *Topic, n int) (turn int) {
 	if p.client != nil {
 		p.counts[t.name] += uint64(n)
 	}
-	if t.Spec().Ordered {
-		return p.home
-	}
 	p.turn++
 	return p.turn
 }
@@ -132,43 +164,21 @@ func (b *Broker) checkRecord(r *message.Record) error {
 	return nil
 }
 
-func (t *Topic) admit(batch *message.Batch, has contents) error {
-	if has.headers && !t.Spec().Extended {
-		return fmt.Errorf("%s: %w", t.name, ErrNotExtended)
-	}
-	if message.Ephemeral(t.name) {
-		return nil
-	}
-	return t.b.disk.Admit(len(batch.Records))
-}
-
-func (t *Topic) publish(number message.Partition, batch message.Batch, done Confirmer) error {
-	to, err := t.partition(number)
-	if err == nil {
-		to.Publish(batch, done)
-	}
-	return err
-}
-
-// scatter publishes one batch to each partition that the records' keys name.
-func (t *Topic) scatter(keyless message.Partition, whole message.Batch, done Confirmer) error {
-	batches := map[*partition.Partition]message.Batch{}
-	for r := range message.Records(whole.Records) {
-		number := keyless
-		if len(r.Key) > 0 {
-			number = message.PartitionOf(r.Key, len(t.replicas))
-		}
-		to, err := t.partition(number)
-		if err != nil {
-			return err
-		}
-		batch := batches[to]
-		batch.Add(r)
-		batches[to] = batch
-	}
-	all := join(len(batches), done)
-	for to, batch := range batches {
-		to.Publish(batch, all)
+func (has contents) suits(spec *catalog.Topic) error {
+	if has.headers && !spec.Extended {
+		return fmt.Errorf("%s: %w", spec.Name, ErrNotExtended)
 	}
 	return nil
+}
+
+// store publishes to a partition that this node leads.
+func (t *Topic) store(number message.Partition, batch message.Batch, done Confirmer) error {
+	p, err := t.leader(number)
+	if err == nil && !message.Ephemeral(t.name) {
+		err = t.b.disk.Admit(len(batch.Records))
+	}
+	if err != nil {
+		return err
+	}
+	return p.Publish(batch, done)
 }

@@ -15,7 +15,7 @@ import (
 // TopicStats describes a topic on this node.
 type TopicStats struct {
 	Spec       *catalog.Topic
-	Partitions []partition.Stats // by number; one that is not open has only Err
+	Partitions []partition.Stats // by number; one that the node does not lead has at most Err
 	Consumers  map[catalog.ChannelID][]ConsumerStats
 }
 
@@ -37,9 +37,9 @@ type PublisherStats struct {
 func (b *Broker) Stats(name string) []TopicStats {
 	var topics []*Topic
 	if name == "" {
-		topics = b.runningTopics()
+		topics = b.allTopics()
 		slices.SortFunc(topics, func(a, b *Topic) int { return cmp.Compare(a.name, b.name) })
-	} else if t := b.running(name); t != nil {
+	} else if t := b.named(name); t != nil {
 		topics = []*Topic{t}
 	}
 	stats := make([]TopicStats, len(topics))
@@ -50,21 +50,19 @@ func (b *Broker) Stats(name string) []TopicStats {
 }
 
 func (t *Topic) stats() TopicStats {
-	stats := TopicStats{Spec: t.Spec(), Partitions: make([]partition.Stats, len(t.replicas)), Consumers: map[catalog.ChannelID][]ConsumerStats{}}
-	for i := range t.replicas {
-		if r := t.replicas[i].Load(); r.err != nil {
-			stats.Partitions[i].Err = r.err
-		} else {
+	v := t.view.Load()
+	stats := TopicStats{Spec: v.spec, Partitions: make([]partition.Stats, len(v.replicas)), Consumers: map[catalog.ChannelID][]ConsumerStats{}}
+	for i, r := range v.replicas {
+		if r != nil {
 			stats.Partitions[i] = r.Stats()
 		}
 	}
-	for id, subs := range t.subscriptions() {
-		slices.SortFunc(subs, func(a, b *Subscription) int { return a.client.Connected.Compare(b.client.Connected) })
-		for _, s := range subs {
-			s.mu.Lock()
-			stats.Consumers[id] = append(stats.Consumers[id], ConsumerStats{*s.client, s.counts, s.partition, s.ended != nil})
-			s.mu.Unlock()
-		}
+	subs := t.subscriptions()
+	slices.SortFunc(subs, func(a, b *Subscription) int { return a.client.Connected.Compare(b.client.Connected) })
+	for _, s := range subs {
+		s.mu.Lock()
+		stats.Consumers[s.channel.ID] = append(stats.Consumers[s.channel.ID], ConsumerStats{*s.client, s.counts, s.partition, s.ended != nil})
+		s.mu.Unlock()
 	}
 	return stats
 }

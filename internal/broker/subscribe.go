@@ -5,11 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"example.com/strand/internal/admin"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
-	"example.com/strand/internal/partition"
 )
 
 // Client describes a connection, for the stats. Its text is the client's own.
@@ -17,6 +18,7 @@ type Client struct {
 	ID, Hostname, UserAgent string
 	RemoteAddress           string
 	Connected               time.Time
+	Revision                catalog.Revision // of the catalog when it connected
 	SampleRate              int
 	Snappy, Deflate         bool
 }
@@ -24,8 +26,9 @@ type Client struct {
 // Request asks for a subscription.
 type Request struct {
 	Topic, Channel string
-	// Partition is the one to consume, of a topic that must exist, or
-	// message.AnyPartition for all that this node leads.
+	// Partition is the one to consume, which this node must lead. With
+	// message.AnyPartition it is all that the node leads at any time and,
+	// forwarded, any that would otherwise have no consumer.
 	Partition message.Partition
 	// Ordered switches a channel with no order to key order, for good.
 	Ordered bool
@@ -35,111 +38,124 @@ type Request struct {
 	Client     *Client
 }
 
+func ephemeral(topic, channel string) bool {
+	return message.Ephemeral(topic) || message.Ephemeral(channel)
+}
+
 // Subscribe attaches a consumer, with a RDY of zero. It returns once the
 // channel is sure to get every later message.
 func (b *Broker) Subscribe(ctx context.Context, req Request) (*Subscription, error) {
-	if err := cmp.Or(checkTopic(req.Topic), checkChannel(req.Channel)); err != nil {
+	if err := cmp.Or(admin.CheckTopic(req.Topic), admin.CheckChannel(req.Channel)); err != nil {
 		return nil, err
 	}
-	defer b.lock(req.Topic)()
-	t, err := b.topic(ctx, req.Topic, OnDemand(req.Partition, req.Ordered))
+	if ephemeral(req.Topic, req.Channel) {
+		defer b.subscribing.lock(req.Topic)() // or it could go with another's last consumer
+	}
+	if _, err := b.reconcile(req.Topic); err != nil {
+		return nil, err
+	}
+	t, err := b.Topic(ctx, req.Topic, OnDemand(req.Partition, req.Ordered))
 	if err != nil {
 		return nil, err
 	}
-	first, last := req.Partition, req.Partition
-	if req.Partition == message.AnyPartition {
-		first, last = 0, message.Partition(len(t.replicas)-1)
-	}
-	// A partition that has failed keeps nobody from the others. Its repair ends
-	// the subscription, which then comes back for it.
-	partitions := map[message.Partition]*partition.Partition{}
-	for number := first; number <= last; number++ {
-		var p *partition.Partition
-		if p, err = t.partition(number); err == nil {
-			err = p.Err()
-		}
-		if err == nil {
-			partitions[number] = p
-		}
-	}
-	if len(partitions) == 0 {
+	if err := t.serves(req.Partition); err != nil {
 		return nil, err
 	}
 	ch, err := t.channelFor(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-
 	s := newSubscription(t, ch, req)
-	terms := partition.Terms{Timeout: cmp.Or(req.Timeout, b.config.MsgTimeout), MaxTimeout: b.config.MaxMsgTimeout, Sequential: req.Sequential}
-	for number, p := range partitions {
-		c, err := p.Attach(ch.ID, terms, (*sink)(s))
-		if err != nil {
-			s.detach()
-			return nil, err
-		}
-		s.consumers[number] = c
-	}
 	t.mu.Lock()
 	t.subs[s] = struct{}{}
+	closed := t.closed
 	t.mu.Unlock()
+	if closed {
+		s.end(ErrUnavailable)
+	}
+	s.rewire()
+	if err := s.err(); err != nil {
+		s.leave()
+		return nil, err
+	}
 	return s, nil
+}
+
+// serves says why a consumer of number would get nothing. A partition that has
+// failed keeps nobody from the others.
+func (t *Topic) serves(number message.Partition) (err error) {
+	if number != message.AnyPartition {
+		return cmp.Or(checkPartition(t.Spec(), number), t.leads(number))
+	}
+	for i := range t.Spec().Partitions {
+		if err = t.leads(message.Partition(i)); err == nil || errors.Is(err, ErrNotLeader) {
+			return nil
+		}
+	}
+	return err
+}
+
+func (t *Topic) leads(number message.Partition) error {
+	p, err := t.leader(number)
+	if err != nil {
+		return err
+	}
+	return p.Err()
 }
 
 // channelFor returns the channel that req names, creating it or giving it order as need be.
 func (t *Topic) channelFor(ctx context.Context, req Request) (catalog.Channel, error) {
+	self := t.b.self.ID
 	ch, exists := t.Spec().Channel(req.Channel)
 	if !exists && t.Spec().NoAutoChannels && !message.Ephemeral(req.Channel) {
 		return ch, fmt.Errorf("%w: %s, and topic %s makes none on demand", catalog.ErrChannelNotFound, req.Channel, t.name)
 	}
-	if exists && (!req.Ordered || ch.Order != catalog.OrderNone) {
+	ready := func() bool {
+		return exists && ch.Settled && (!req.Ordered || ch.Order != catalog.OrderNone) &&
+			(!message.Ephemeral(ch.Name) || slices.Contains(ch.Users, self))
+	}
+	if ready() {
 		return ch, nil
 	}
-	_, err := t.b.change(ctx, t.name, catalog.CreateChannel{Topic: t.name, Channel: req.Channel, Ordered: req.Ordered})
-	if ch, exists = t.Spec().Channel(req.Channel); exists && errors.Is(err, ErrUnavailable) {
-		return ch, nil // a partition that is not open takes no messages, and gets the channel when it opens
+	err := t.b.OpenChannel(ctx, catalog.CreateChannel{Topic: t.name, Channel: req.Channel, Ordered: req.Ordered, User: self})
+	if now, _ := t.b.reconcile(t.name); now != t {
+		return ch, cmp.Or(err, ErrUnavailable)
+	}
+	// A settled channel misses nothing on a partition that is out of action.
+	if ch, exists = t.Spec().Channel(req.Channel); ready() && (errors.Is(err, ErrUnavailable) || errors.Is(err, admin.ErrUnavailable)) {
+		return ch, nil
 	}
 	return ch, err
-}
-
-func (s *Subscription) detach() {
-	for _, c := range s.consumers {
-		c.Detach()
-	}
 }
 
 // Close ends the subscription and requeues what it has in flight. An ephemeral
 // channel goes with its last consumer.
 func (s *Subscription) Close() {
+	if ephemeral(s.topic.name, s.channel.Name) {
+		defer s.topic.b.subscribing.lock(s.topic.name)()
+	}
+	s.leave()
+}
+
+func (s *Subscription) leave() {
 	s.Stop()
 	s.detach()
 	t, b := s.topic, s.topic.b
-	ephemeral := message.Ephemeral(s.channel.Name)
-	if ephemeral {
-		defer b.lock(t.name)()
-	}
 	t.mu.Lock()
 	delete(t.subs, s)
 	t.mu.Unlock()
-	if !ephemeral || len(t.subscriptions()[s.channel.ID]) > 0 || b.running(t.name) != t {
+	if _, exists := t.Spec().ChannelByID(s.channel.ID); !exists || !message.Ephemeral(s.channel.Name) || b.named(t.name) != t ||
+		slices.ContainsFunc(t.subscriptions(), func(other *Subscription) bool { return other.channel.ID == s.channel.ID }) {
 		return
 	}
-	if ch, _ := t.Spec().Channel(s.channel.Name); ch.ID != s.channel.ID {
-		return
-	}
-	err := b.deleteChannel(context.Background(), catalog.DeleteChannel{Topic: t.name, Channel: s.channel.Name, ID: s.channel.ID})
-	if err != nil {
+	ctx, cancel := context.WithTimeout(b.running, leavePatience)
+	defer cancel()
+	err := b.Propose(ctx, catalog.LeaveChannel{Topic: t.name, Channel: s.channel.Name, ID: s.channel.ID, User: b.self.ID})
+	if err != nil && b.running.Err() == nil {
 		b.config.Logger.Error("cannot delete an ephemeral channel", "topic", t.name, "channel", s.channel.Name, "error", err)
 	}
+	_, _ = b.reconcile(t.name) // failures are logged
 }
 
-// subscriptions returns the topic's subscriptions by channel.
-func (t *Topic) subscriptions() map[catalog.ChannelID][]*Subscription {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	subs := map[catalog.ChannelID][]*Subscription{}
-	for s := range t.subs {
-		subs[s.channel.ID] = append(subs[s.channel.ID], s)
-	}
-	return subs
-}
+// leavePatience bounds the wait for controllers that may be down.
+const leavePatience = 5 * time.Second

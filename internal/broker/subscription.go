@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/partition"
+	"example.com/strand/internal/segment"
 )
 
 // ErrStopped is what Next returns after Stop or Close.
@@ -24,17 +26,24 @@ type Subscription struct {
 	channel   catalog.Channel
 	partition message.Partition
 	client    *Client
-	consumers map[message.Partition]*partition.Consumer // fixed once subscribed
+	terms     partition.Terms
+
+	// wiring is held while sources are attached and detached, and taken before mu.
+	wiring  sync.Mutex
+	rewound map[message.Partition]segment.Epoch
 
 	// Partitions call the sink with their own lock held, so mu is never held
 	// while calling one.
-	mu      sync.Mutex
-	changed sync.Cond
-	offers  []*partition.Consumer // taken in turn, so that a low RDY starves none
-	idle    bool                  // Next is waiting
-	owed    bool                  // a partition was promised a Fetch
-	ended   error
-	counts  Counts
+	mu       sync.Mutex
+	changed  sync.Cond
+	sources  map[message.Partition]*source
+	wired    *catalog.Topic // as of which it has every source, or nil
+	rewiring bool           // a timer will try again
+	offers   []*source      // taken in turn, so that a low RDY starves none
+	idle     bool           // Next is waiting
+	owed     bool           // a partition was promised a Fetch
+	ended    error
+	counts   Counts
 }
 
 // Counts is what a subscription has done.
@@ -46,7 +55,8 @@ type Counts struct {
 func newSubscription(t *Topic, ch catalog.Channel, req Request) *Subscription {
 	s := &Subscription{
 		topic: t, channel: ch, partition: req.Partition, client: req.Client,
-		consumers: map[message.Partition]*partition.Consumer{},
+		terms:   partition.Terms{Timeout: cmp.Or(req.Timeout, t.b.config.MsgTimeout), MaxTimeout: t.b.config.MaxMsgTimeout, Sequential: req.Sequential},
+		sources: map[message.Partition]*source{}, rewound: map[message.Partition]segment.Epoch{},
 	}
 	s.changed.L = &s.mu
 	return s
@@ -68,7 +78,7 @@ func (s *Subscription) Next(runs []message.Run) ([]message.Run, error) {
 	for turns := 0; ; turns++ {
 		offered := len(s.offers) > 0 && (s.credit() > 0 || s.owed)
 		// One turn each, so that a partition that must scan far holds back no messages.
-		if len(runs) > start && (!offered || bytes >= maxNextBytes || turns >= len(s.consumers)) {
+		if len(runs) > start && (!offered || bytes >= maxNextBytes || turns >= len(s.sources)) {
 			return runs, nil
 		}
 		if !offered {
@@ -80,16 +90,16 @@ func (s *Subscription) Next(runs []message.Run) ([]message.Run, error) {
 			s.idle, turns = false, -1
 			continue
 		}
-		c, credit, before := s.offers[0], s.credit(), len(runs)
+		src, credit, before := s.offers[0], s.credit(), len(runs)
 		s.offers, s.owed = slices.Delete(s.offers, 0, 1), false
 		s.mu.Unlock()
 		var n int
-		runs, n = c.Fetch(runs, credit)
+		runs, n = src.consumer.Fetch(runs, credit)
 		for i := before; i < len(runs); i++ {
 			bytes += len(runs[i].Records)
 		}
 		s.mu.Lock()
-		s.counts.InFlight += n
+		src.fly(n)
 		s.counts.Messages += uint64(n)
 	}
 }
@@ -118,16 +128,15 @@ func (s *Subscription) SetReady(n int) { s.update(func(c *Counts) { c.Ready = n 
 // Finish acknowledges messages, and returns ids of those that were not in
 // flight to this subscription.
 func (s *Subscription) Finish(spans []message.Span) (strays []message.ID) {
-	finished := 0
 	for len(spans) > 0 {
 		number, n := spans[0].First.Partition(), 1
 		for n < len(spans) && spans[n].First.Partition() == number {
 			n++
 		}
-		if c := s.consumers[number]; c != nil {
+		if src, c := s.sourceOf(number); c != nil {
 			var done int
 			done, strays = c.Finish(spans[:n], strays)
-			finished += done
+			s.update(func(c *Counts) { src.fly(-done); c.Finishes += uint64(done) })
 		} else {
 			for _, span := range spans[:n] {
 				strays = append(strays, span.First)
@@ -135,25 +144,27 @@ func (s *Subscription) Finish(spans []message.Span) (strays []message.ID) {
 		}
 		spans = spans[n:]
 	}
-	s.update(func(c *Counts) { c.InFlight, c.Finishes = c.InFlight-finished, c.Finishes+uint64(finished) })
 	return strays
 }
 
 // Requeue has a message delivered again after delay, and reports whether it was in flight.
 func (s *Subscription) Requeue(id message.ID, delay time.Duration) bool {
-	c := s.consumers[id.Partition()]
+	src, c := s.sourceOf(id.Partition())
 	if c == nil || !c.Requeue(id, min(delay, s.topic.b.config.MaxReqTimeout)) {
 		return false
 	}
-	s.update(func(c *Counts) { c.InFlight, c.Requeues = c.InFlight-1, c.Requeues+1 })
+	s.update(func(c *Counts) { src.fly(-1); c.Requeues++ })
 	return true
 }
 
 // Touch restarts a message's timeout, and reports whether it was in flight.
 func (s *Subscription) Touch(id message.ID) bool {
-	c := s.consumers[id.Partition()]
+	_, c := s.sourceOf(id.Partition())
 	return c != nil && c.Touch(id)
 }
+
+// Topic returns the topic that is consumed.
+func (s *Subscription) Topic() *Topic { return s.topic }
 
 // Stop ends deliveries. Messages in flight can still be answered.
 func (s *Subscription) Stop() { s.end(ErrStopped) }
@@ -167,26 +178,8 @@ func (s *Subscription) end(reason error) {
 	}
 }
 
-// sink is a subscription as its partitions see it.
-type sink Subscription
-
-func (k *sink) Offer(c *partition.Consumer) bool {
-	s := (*Subscription)(k)
+func (s *Subscription) err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.offers = append(s.offers, c)
-	if !s.idle || s.credit() == 0 {
-		return false
-	}
-	s.idle, s.owed = false, true
-	s.changed.Signal()
-	return true
+	return s.ended
 }
-
-func (k *sink) TimedOut(n int) {
-	(*Subscription)(k).update(func(c *Counts) { c.InFlight, c.Timeouts = c.InFlight-n, c.Timeouts+uint64(n) })
-}
-
-func (k *sink) Withdrawn(n int) { (*Subscription)(k).update(func(c *Counts) { c.InFlight -= n }) }
-
-func (k *sink) Dropped(reason error) { (*Subscription)(k).end(reason) }

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
+	"example.com/strand/internal/admin"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/partition"
@@ -22,141 +25,184 @@ const (
 	ephemeralSegmentBytes = 1 << 20
 )
 
-// Topic is a topic's partitions on this node.
+// Topic is a topic as this node has it: the replicas that it holds, if any, and
+// its clients' ways to the leaders.
 type Topic struct {
-	b        *Broker
-	id       catalog.TopicID
-	name     string
-	fs       vfs.FS
-	spec     atomic.Pointer[catalog.Topic] // as last given to the partitions
-	replicas []atomic.Pointer[replica]
+	b      *Broker
+	id     catalog.TopicID
+	name   string
+	fs     vfs.FS
+	view   atomic.Pointer[view]
+	router router
 
-	settled bool // every partition has committed spec; guarded by the change lock
-
-	mu   sync.Mutex
-	subs map[*Subscription]struct{}
+	mu       sync.Mutex
+	closed   bool
+	subs     map[*Subscription]struct{}
+	watchers map[Watcher]struct{}
 }
 
-// replica is an open partition, or why it is not open.
-type replica struct {
-	*partition.Partition
-	err error
+// view is a topic at one moment.
+type view struct {
+	spec     *catalog.Topic
+	replicas []*partition.Replica // by number; nil for those that are not here
 }
 
-func topicDir(id catalog.TopicID) string { return fmt.Sprintf("%s/%d", TopicsDir, id) }
+// dirOf returns the folder of a partition or, with message.AnyPartition, of the topic.
+func dirOf(id catalog.TopicID, number message.Partition) string {
+	if number == message.AnyPartition {
+		return fmt.Sprintf("%s/%d", TopicsDir, id)
+	}
+	return fmt.Sprintf("%s/%d/%d", TopicsDir, id, number)
+}
 
 func (b *Broker) newTopic(spec *catalog.Topic) *Topic {
-	t := &Topic{
-		b: b, id: spec.ID, name: spec.Name, fs: b.fs,
-		replicas: make([]atomic.Pointer[replica], len(spec.Partitions)), subs: map[*Subscription]struct{}{},
-	}
-	if message.Ephemeral(spec.Name) {
+	t := &Topic{b: b, id: spec.ID, name: spec.Name, fs: b.fs, subs: map[*Subscription]struct{}{}, watchers: map[Watcher]struct{}{}}
+	if t.router.topic = t; message.Ephemeral(spec.Name) {
 		t.fs = vfs.NewMem()
 	}
-	t.spec.Store(spec)
-	inParallel(len(t.replicas), func(i int) { t.open(spec, message.Partition(i)) })
+	t.view.Store(&view{spec: spec})
 	return t
 }
 
-func (t *Topic) open(spec *catalog.Topic, number message.Partition) {
-	storage := partition.Storage{FS: t.fs, Dir: fmt.Sprintf("%s/%d", topicDir(t.id), number), SegmentBytes: t.b.config.SegmentBytes}
+func (t *Topic) storage(number message.Partition) partition.Storage {
+	s := partition.Storage{FS: t.fs, Dir: dirOf(t.id, number), SegmentBytes: t.b.config.SegmentBytes}
 	if message.Ephemeral(t.name) {
-		storage.SegmentBytes, storage.MaxBytes = ephemeralSegmentBytes, ephemeralBytes
+		s.SegmentBytes, s.MaxBytes = ephemeralSegmentBytes, ephemeralBytes
 	}
-	p, err := partition.Open(t.b.env, storage, spec, number)
-	next := &replica{Partition: p}
-	if err != nil {
-		next.err = fmt.Errorf("%w: %w", ErrUnavailable, err)
+	return s
+}
+
+// NewTopic returns the settings of a topic whose maker chose none.
+func NewTopic(name string) catalog.CreateTopic {
+	return catalog.CreateTopic{Name: name, Partitions: 1, Extended: true, Fsync: true}
+}
+
+// CreateTopic is admin.Admin's, but a node whose disk is full makes no topic.
+func (b *Broker) CreateTopic(ctx context.Context, cmd catalog.CreateTopic) error {
+	if err := b.disk.Err(); err != nil && b.Catalog().Topic(cmd.Name) == nil {
+		return err
 	}
-	old := t.replicas[number].Swap(next)
-	if err != nil && (old == nil || old.err == nil || old.err.Error() != next.err.Error()) {
-		t.b.config.Logger.Error("cannot open a partition", "error", err)
+	return b.Admin.CreateTopic(ctx, cmd)
+}
+
+// IfMissing says what to do about a topic that does not exist.
+type IfMissing uint8
+
+// The choices of IfMissing. Creating also needs Config.AutoCreate.
+const (
+	Refuse IfMissing = iota
+	CreatePlain
+	CreateOrdered
+)
+
+// OnDemand is the choice for a publisher or consumer. One that names a
+// partition creates nothing, since it expects a topic of some size.
+func OnDemand(number message.Partition, ordered bool) IfMissing {
+	switch {
+	case number != message.AnyPartition:
+		return Refuse
+	case ordered:
+		return CreateOrdered
 	}
+	return CreatePlain
+}
+
+// Topic returns the topic called name.
+func (b *Broker) Topic(ctx context.Context, name string, ifMissing IfMissing) (*Topic, error) {
+	if t := b.named(name); t != nil {
+		return t, nil
+	}
+	if err := admin.CheckTopic(name); err != nil {
+		return nil, err
+	}
+	t, err := b.reconcile(name)
+	if t == nil && err == nil && ifMissing != Refuse && b.config.AutoCreate {
+		cmd := NewTopic(name)
+		cmd.Ordered = ifMissing == CreateOrdered
+		if err = b.CreateTopic(ctx, cmd); err == nil || errors.Is(err, catalog.ErrTopicExists) {
+			t, err = b.reconcile(name)
+		}
+	}
+	if t == nil && err == nil {
+		err = fmt.Errorf("%w: %s", catalog.ErrTopicNotFound, name)
+	}
+	return t, err
 }
 
 // Spec returns the topic as the catalog describes it.
-func (t *Topic) Spec() *catalog.Topic { return t.spec.Load() }
+func (t *Topic) Spec() *catalog.Topic { return t.view.Load().spec }
 
-func (t *Topic) partition(number message.Partition) (*partition.Partition, error) {
-	if number < 0 || int(number) >= len(t.replicas) {
-		return nil, fmt.Errorf("%w: topic %s has partitions 0 to %d, not %d", ErrBadPartition, t.name, len(t.replicas)-1, number)
-	}
-	r := t.replicas[number].Load()
-	return r.Partition, r.err
-}
-
-// each asks every open partition to do something, and waits until all have
-// committed it. A partition that is not open is an error.
-func (t *Topic) each(ctx context.Context, ask func(*partition.Partition, Confirmer)) error {
-	done := NewWaiter()
-	all := join(len(t.replicas), done)
-	for i := range t.replicas {
-		if r := t.replicas[i].Load(); r.err != nil {
-			all.Confirm(message.Receipt{}, r.err)
-		} else {
-			ask(r.Partition, all)
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
-	defer cancel()
-	if _, err := done.Wait(ctx); err != nil {
-		return fmt.Errorf("topic %s: %w", t.name, errors.Join(err, t.b.disk.Err()))
+// replica returns nil if the node does not hold the partition.
+func (t *Topic) replica(number message.Partition) *partition.Replica {
+	if replicas := t.view.Load().replicas; number >= 0 && int(number) < len(replicas) {
+		return replicas[number]
 	}
 	return nil
 }
 
+func checkPartition(spec *catalog.Topic, number message.Partition) error {
+	if number < 0 || int(number) >= len(spec.Partitions) {
+		return fmt.Errorf("%w: topic %s has partitions 0 to %d, not %d", ErrBadPartition, spec.Name, len(spec.Partitions)-1, number)
+	}
+	return nil
+}
+
+// leader returns a partition that this node leads.
+func (t *Topic) leader(number message.Partition) (*partition.Partition, error) {
+	if r := t.replica(number); r != nil {
+		return r.Leader()
+	}
+	return nil, ErrNotLeader
+}
+
+// Watcher is told when a topic's leaders, or the cluster's nodes, may have changed.
+type Watcher interface {
+	// TopicChanged must not block.
+	TopicChanged(*Topic)
+}
+
+// Watch has w told of changes until Unwatch, or until the topic is deleted.
+func (t *Topic) Watch(w Watcher) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.watchers[w] = struct{}{}
+}
+
+// Unwatch undoes Watch.
+func (t *Topic) Unwatch(w Watcher) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.watchers, w)
+}
+
+func (t *Topic) announce() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for w := range t.watchers {
+		w.TopicChanged(t)
+	}
+}
+
+func (t *Topic) subscriptions() []*Subscription {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Keys(t.subs))
+}
+
 func (t *Topic) close() error {
-	errs := make([]error, len(t.replicas))
-	inParallel(len(t.replicas), func(i int) {
-		if r := t.replicas[i].Swap(&replica{err: ErrUnavailable}); r.err == nil {
-			errs[i] = r.Close()
+	t.mu.Lock()
+	t.closed = true
+	t.mu.Unlock()
+	for _, s := range t.subscriptions() {
+		s.end(ErrUnavailable)
+	}
+	replicas := t.view.Load().replicas
+	errs := make([]error, len(replicas))
+	inParallel(len(replicas), func(i int) {
+		if replicas[i] != nil {
+			errs[i] = replicas[i].Close()
 		}
 	})
+	t.router.close()
 	return errors.Join(errs...)
-}
-
-// reconcile brings the partitions of the topic called name in line with the
-// catalog. The caller holds its change lock. The topic is nil if there is none.
-func (b *Broker) reconcile(ctx context.Context, name string) (*Topic, error) {
-	spec, t := b.Catalog().Topic(name), b.running(name)
-	if t != nil && (spec == nil || spec.ID != t.id) {
-		b.mu.Lock()
-		delete(b.topics, name)
-		b.mu.Unlock()
-		_ = t.close() // its files are about to go
-		if err := b.bury(ctx, t.id); err != nil {
-			return nil, err
-		}
-		t = nil
-	}
-	if spec == nil {
-		return nil, nil
-	}
-	if t == nil {
-		t = b.newTopic(spec)
-		b.mu.Lock()
-		closed := b.closed
-		if !closed {
-			b.topics[name] = t
-		}
-		b.mu.Unlock()
-		if closed {
-			return nil, errors.Join(ErrUnavailable, t.close())
-		}
-	}
-	if t.settled && t.Spec() == spec {
-		return t, nil
-	}
-	t.spec.Store(spec)
-	err := t.each(ctx, func(p *partition.Partition, done Confirmer) { p.Configure(spec, done) })
-	t.settled = err == nil
-	return t, err
-}
-
-// bury deletes the files of a topic that has a tombstone.
-func (b *Broker) bury(ctx context.Context, id catalog.TopicID) error {
-	if err := b.fs.RemoveAll(topicDir(id)); err != nil {
-		return fmt.Errorf("deleting a topic's files: %w", err)
-	}
-	return b.controller.Propose(ctx, catalog.ClearTombstone{Node: b.self.ID, Tombstone: catalog.Tombstone{Topic: id, Partition: message.AnyPartition}})
 }

@@ -1,0 +1,220 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/partition"
+	"example.com/strand/internal/segment"
+)
+
+const (
+	fullParcelBytes = 1 << 20
+	// A change of the catalog cuts a pause short.
+	leastPause, longestPause = time.Millisecond, 100 * time.Millisecond
+)
+
+// lane is a router's queue for one partition. It numbers its batches as a
+// producer, so it can send them again to any later leader. The router's mutex guards it.
+type lane struct {
+	router  *router
+	number  message.Partition
+	parcels []*parcel // those numbered come first, and of them those in flight
+
+	producer message.ProducerID // zero until a parcel needs one
+	sequence message.Sequence   // the last given out
+
+	flying int
+	epoch  segment.Epoch // of the leader that they went to
+	round  int           // answers to an earlier one are ignored
+
+	trouble error // why the first parcel is held up
+	pause   time.Duration
+	paused  bool
+}
+
+// parcel is errands that are stored as one batch.
+type parcel struct {
+	message.Batch
+	errands []errand
+	inDoubt bool // an attempt may have stored it
+	stored  bool
+}
+
+// flight is one attempt at a parcel.
+type flight struct {
+	*lane
+	parcel *parcel
+	round  int
+}
+
+func (l *lane) add(e *errand) {
+	n := len(l.parcels)
+	if n == 0 {
+		l.router.loaded++
+	}
+	if n > 0 && l.parcels[n-1].Producer == 0 && len(l.parcels[n-1].Records)+len(e.Records) <= fullParcelBytes {
+		p := l.parcels[n-1]
+		p.Records, p.Count, p.errands = append(p.Records, e.Records...), p.Count+e.Count, append(p.errands, *e)
+		return
+	}
+	l.parcels = append(l.parcels, &parcel{Batch: message.Batch{Width: l.router.width, Count: e.Count, Records: slices.Clip(e.Records)}, errands: []errand{*e}})
+	l.dispatch()
+}
+
+// dispatch sends the parcels that the window has room for.
+func (l *lane) dispatch() {
+	t := l.router.topic
+	placement := &t.Spec().Partitions[l.number]
+	if l.flying == 0 {
+		l.epoch = placement.Epoch
+	}
+	for !l.paused && !placement.Electing && l.epoch == placement.Epoch && l.flying < min(len(l.parcels), message.RetryWindow) {
+		p := l.parcels[l.flying]
+		if l.flying++; p.stored {
+			continue
+		}
+		if l.producer == 0 {
+			l.producer, l.sequence = 1+rand.N[message.ProducerID](math.MaxUint64), 0
+		}
+		if p.Producer == 0 {
+			l.sequence++
+			p.Producer, p.Sequence = l.producer, l.sequence
+		}
+		var err error
+		if f := (&flight{l, p, l.round}); placement.Leader == t.b.self.ID {
+			err = t.store(l.number, p.Batch, f)
+		} else {
+			err = t.b.peers.forward(placement.Leader, t.id, l.number, p.Batch, f)
+		}
+		if err != nil {
+			l.refused(p, err)
+		}
+	}
+}
+
+// Confirm takes the answer to an attempt.
+func (f *flight) Confirm(receipt message.Receipt, err error) {
+	l := f.lane
+	l.router.mu.Lock()
+	defer l.router.mu.Unlock()
+	if f.round != l.round {
+		return
+	}
+	if err != nil {
+		l.refused(f.parcel, err)
+	} else {
+		l.stored(f.parcel, receipt)
+	}
+	l.dispatch()
+	l.router.release()
+}
+
+func (l *lane) stored(p *parcel, receipt message.Receipt) {
+	for _, e := range p.errands {
+		receipt.Size = uint32(len(e.Records))
+		e.done.Confirm(receipt, nil)
+		receipt.ID, receipt.Position = receipt.ID+message.ID(e.Count), receipt.Position+message.Position(receipt.Size)
+	}
+	p.stored, p.errands, l.trouble, l.pause = true, nil, nil, 0
+	n := 0
+	for n < l.flying && l.parcels[n].stored {
+		n++
+	}
+	l.flying -= n
+	l.remove(n)
+}
+
+func (l *lane) remove(n int) {
+	if l.parcels = slices.Delete(l.parcels, 0, n); n > 0 && len(l.parcels) == 0 {
+		l.router.loaded--
+	}
+}
+
+// recall gives up on the answers to the parcels in flight.
+func (l *lane) recall(inDoubt bool) {
+	for _, p := range l.parcels[:l.flying] {
+		p.inDoubt = p.inDoubt || inDoubt
+	}
+	l.flying, l.round = 0, l.round+1
+}
+
+// refused takes an attempt's error. Only that of the first parcel is acted on:
+// the leader stores none of the others unless it has that one.
+func (l *lane) refused(p *parcel, err error) {
+	first, definite := p == l.parcels[0], indexIn(refusals, err) >= 0
+	l.recall(!first || !definite || p.inDoubt)
+	l.trouble = err
+	t := l.router.topic
+	switch {
+	case first && errors.Is(err, ErrRegrown):
+		for _, p := range l.parcels {
+			l.router.returned = append(l.router.returned, p.errands...)
+		}
+		l.producer = 0
+		l.remove(len(l.parcels))
+	case first && errors.Is(err, ErrSequence) && !p.inDoubt: // the leader has forgotten the producer
+		l.producer = 0
+		for _, p := range l.parcels {
+			p.Producer = 0
+		}
+	case first && definite && indexIn(passing, err) < 0, t.alone(t.Spec(), l.number) && first && !mayPass(err):
+		l.fail(1, err)
+	default:
+		l.pause, l.paused = min(max(2*l.pause, leastPause), longestPause), true
+		time.AfterFunc(l.pause, l.retry)
+	}
+}
+
+func (l *lane) retry() {
+	l.router.mu.Lock()
+	defer l.router.mu.Unlock()
+	l.follow()
+	l.router.release()
+}
+
+// follow sends the parcels on to whoever leads now.
+func (l *lane) follow() {
+	if l.flying > 0 && l.router.topic.Spec().Partitions[l.number].Epoch != l.epoch {
+		l.recall(true)
+	}
+	l.paused = false
+	l.dispatch()
+}
+
+// fail ends the first n parcels, none of which is in flight, and those that are
+// numbered after them.
+func (l *lane) fail(n int, cause error) {
+	for n < len(l.parcels) && l.parcels[n].Producer != 0 {
+		n++
+	}
+	for _, p := range l.parcels[:n] {
+		err := cause
+		if p.inDoubt && indexIn(refusals, cause) >= 0 {
+			err = fmt.Errorf("%w: %s", partition.ErrInDoubt, cause.Error())
+		}
+		for _, e := range p.errands {
+			e.done.Confirm(message.Receipt{}, err)
+		}
+	}
+	l.producer = 0
+	l.remove(n)
+}
+
+func (l *lane) expire(now time.Time) {
+	n := 0
+	for n < len(l.parcels) && (l.parcels[n].stored || now.After(l.parcels[n].errands[0].deadline)) {
+		n++
+	}
+	if n > 0 {
+		l.recall(true)
+		l.fail(n, cmp.Or(l.trouble, fmt.Errorf("%w: no leader has answered for %v", ErrNotWritable, holdFor)))
+		l.dispatch()
+	}
+}

@@ -6,9 +6,13 @@
 // the time until the broker has the last acknowledgement. The systems take
 // turns, and the median of each one's rounds counts.
 //
+// A row with three copies runs each system as a cluster of three nodes, and sums
+// CPU and memory over its processes. A failover row instead harms a cluster of
+// Strand, and measures the longest gap between a steady publisher's confirms.
+//
 // Progress goes to standard error and the tables to standard output. The exit
-// status is 1 if a round failed, as by losing or reordering a message; a missed
-// or skipped target leaves it 0.
+// status is 1 if a round failed, as by losing or reordering a message or by an
+// election without a fault; a missed or skipped target leaves it 0.
 package main
 
 import (
@@ -73,7 +77,11 @@ func compare(ctx context.Context, o options, out io.Writer, progress *log.Logger
 func runRow(ctx context.Context, o options, r row, progress *log.Logger) (outcomes, error) {
 	results := outcomes{}
 	var failures error
-	for round := 1; round <= o.rounds; round++ {
+	rounds := o.rounds
+	if r.fault != nil {
+		rounds = o.trials
+	}
+	for round := 1; round <= rounds; round++ {
 		for _, s := range r.systems {
 			result := results[s.name]
 			if ctx.Err() != nil {
@@ -82,7 +90,7 @@ func runRow(ctx context.Context, o options, r row, progress *log.Logger) (outcom
 			if !o.selects(s) || result.missing || result.failed {
 				continue
 			}
-			label := fmt.Sprintf("%s, %s, round %d of %d", r.name, s.name, round, o.rounds)
+			label := fmt.Sprintf("%s, %s, round %d of %d", r.name, s.name, round, rounds)
 			if o.paths[s.program] == "" {
 				progress.Printf("%s: skipped: give --%s the path of %s", label, s.program.flag, s.program.about)
 				results[s.name] = outcome{missing: true}

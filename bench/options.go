@@ -17,6 +17,7 @@ type options struct {
 	systems    []string
 	paths      map[program]string // "" for one that was not found
 	rounds     int
+	trials     int
 	duration   time.Duration
 	dataDir    string // absolute
 	cpuProfile string
@@ -41,6 +42,7 @@ func parseOptions(flags *flag.FlagSet, args []string) (options, error) {
 	filterFlag(flags, "rows", &rowNames)
 	filterFlag(flags, "systems", &o.systems)
 	flags.IntVar(&o.rounds, "rounds", 3, "rounds per system and row, of which the median counts")
+	flags.IntVar(&o.trials, "trials", 5, "rounds of a failover row, of which the median counts")
 	flags.DurationVar(&o.duration, "duration", 3*time.Second, "how long a round publishes, after its warm-up")
 	flags.StringVar(&o.dataDir, "data-path", ".", "`folder` on the disk to measure; each broker's data goes in it and is removed")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write this program's CPU profile to `file`")
@@ -58,6 +60,8 @@ func parseOptions(flags *flag.FlagSet, args []string) (options, error) {
 		return o, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case o.rounds < 1:
 		return o, errors.New("--rounds must be at least 1")
+	case o.trials < 1:
+		return o, errors.New("--trials must be at least 1")
 	case o.duration < time.Millisecond:
 		return o, errors.New("--duration must be at least 1ms")
 	case len(o.rows) == 0:

@@ -15,6 +15,7 @@ func TestBadOptions(t *testing.T) {
 		"--systems kafka":               `"kafka" is not one of strand,`,
 		"--rows backlog --systems nsqd": "none of --systems",
 		"--rounds 0":                    "--rounds",
+		"--trials 0":                    "--trials",
 		"--duration 0s":                 "--duration",
 		"--nats-server ./absent":        "--nats-server",
 		"stream":                        "unexpected argument",

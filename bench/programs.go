@@ -12,7 +12,7 @@ import (
 type program struct{ flag, file, about string }
 
 var (
-	strandProgram = program{"strand", "nsqd", "Strand's nsqd"}
+	strandProgram = program{"strand", "nsqd", "Strand's nsqd, which needs nsqlookupd beside it for a cluster"}
 	nsqdProgram   = program{"nsqd", "nsqd", "nsqio's nsqd"}
 	natsProgram   = program{"nats-server", "nats-server", "the NATS server"}
 	rabbitProgram = program{"rabbitmq-server", "rabbitmq-server", "RabbitMQ, which needs erl and epmd on PATH"}

@@ -8,11 +8,13 @@ import (
 )
 
 var metricStyles = [metricCount]struct{ title, format string }{
-	rate:   {"messages/s", "%.0f"},
-	cpu:    {"CPU µs/message", "%.2f"},
-	memory: {"peak MB", "%.1f"},
-	p50:    {"p50 µs", "%.0f"},
-	p99:    {"p99 µs", "%.0f"},
+	rate:     {"messages/s", "%.0f"},
+	cpu:      {"CPU µs/message", "%.2f"},
+	memory:   {"peak MB", "%.1f"},
+	p50:      {"p50 µs", "%.0f"},
+	p99:      {"p99 µs", "%.0f"},
+	gap:      {"gap ms", "%.0f"},
+	failures: {"errors", "%.0f"},
 }
 
 func (m metric) format(value float64) string {
@@ -24,7 +26,12 @@ func (m metric) format(value float64) string {
 
 // report writes the medians, then the targets. results is keyed by row name.
 func report(w io.Writer, rows []row, results map[string]outcomes) error {
-	lines := append(medianLines(rows, results), nil)
+	var lines [][]string
+	for _, table := range [][][]string{medianLines(rows, results), failoverLines(rows, results)} {
+		if len(table) > 1 {
+			lines = append(append(lines, table...), nil)
+		}
+	}
 	lines = append(lines, targetLines(rows, results)...)
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, cells := range lines {
@@ -37,27 +44,45 @@ func report(w io.Writer, rows []row, results map[string]outcomes) error {
 
 func medianLines(rows []row, results map[string]outcomes) [][]string {
 	head := []string{"row", "system"}
-	for _, style := range metricStyles {
+	for _, style := range metricStyles[:loadMetrics] {
 		head = append(head, style.title)
 	}
+	return systemLines(head, rows, results, false, func(o outcome) (cells []string) {
+		for m := range loadMetrics {
+			cells = append(cells, m.format(o.median(m)))
+		}
+		return cells
+	})
+}
+
+func failoverLines(rows []row, results map[string]outcomes) [][]string {
+	head := []string{"row", "system", "median gap ms", "worst gap ms", "errors in all trials"}
+	return systemLines(head, rows, results, true, func(o outcome) []string {
+		var worst, errors float64
+		for _, trial := range o.rounds {
+			worst, errors = max(worst, trial[gap]), errors+trial[failures]
+		}
+		return []string{gap.format(o.median(gap)), gap.format(worst), fmt.Sprintf("%.0f", errors)}
+	})
+}
+
+// systemLines has a line for each system of the rows that have a fault, or of those that have none.
+func systemLines(head []string, rows []row, results map[string]outcomes, withFault bool, cellsOf func(outcome) []string) [][]string {
 	lines := [][]string{head}
 	for _, r := range rows {
 		for _, s := range r.systems {
 			o, selected := results[r.name][s.name]
-			if !selected {
+			if !selected || (r.fault != nil) != withFault {
 				continue
 			}
-			cells := []string{r.name, s.name}
-			for m := range metricCount {
-				cells = append(cells, m.format(o.median(m)))
-			}
+			cells := cellsOf(o)
 			switch {
 			case o.failed:
-				cells[2] = "FAILED"
+				cells[0] = "FAILED"
 			case o.missing:
-				cells[2] = string(skipped)
+				cells[0] = string(skipped)
 			}
-			lines = append(lines, cells)
+			lines = append(lines, append([]string{r.name, s.name}, cells...))
 		}
 	}
 	return lines

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"slices"
 	"time"
 
 	"example.com/strand/bench/internal/driver"
+	"example.com/strand/bench/internal/failover"
 	"example.com/strand/bench/internal/launch"
 	"example.com/strand/bench/internal/load"
 )
@@ -25,6 +27,7 @@ type row struct {
 	shape   load.Shape
 	systems []system
 	targets []target
+	fault   failover.Fault // makes it a failover row
 }
 
 var (
@@ -35,12 +38,31 @@ var (
 
 	nsqd          = system{name: "nsqd", program: nsqdProgram, recipe: launch.NSQD(2 * load.MaxBacklog), driver: driver.GoNSQ}
 	nsqdDisk      = system{name: "nsqd-disk", program: nsqdProgram, recipe: launch.NSQD(0), driver: driver.GoNSQ}
-	jetStream     = system{name: "jetstream", program: natsProgram, recipe: launch.JetStream(""), driver: driver.JetStream}
-	jetStreamSync = system{name: "jetstream-sync", program: natsProgram, recipe: launch.JetStream("sync_interval: always"), driver: driver.JetStream}
-	rabbitMQ      = system{name: "rabbitmq", program: rabbitProgram, recipe: launch.RabbitMQ, driver: driver.AMQP("classic")}
+	jetStream     = system{name: "jetstream", program: natsProgram, recipe: launch.JetStream(1, ""), driver: driver.JetStream}
+	jetStreamSync = system{name: "jetstream-sync", program: natsProgram, recipe: launch.JetStream(1, "sync_interval: always"), driver: driver.JetStream}
+	rabbitMQ      = system{name: "rabbitmq", program: rabbitProgram, recipe: launch.RabbitMQ(1), driver: driver.AMQP("classic")}
 	// A classic queue confirms without a sync. A quorum queue syncs first.
-	rabbitMQSync = system{name: "rabbitmq-sync", program: rabbitProgram, recipe: launch.RabbitMQ, driver: driver.AMQP("quorum")}
+	rabbitMQSync = system{name: "rabbitmq-sync", program: rabbitProgram, recipe: launch.RabbitMQ(1), driver: driver.AMQP("quorum")}
 )
+
+// copies is the size of every cluster.
+const copies = 3
+
+var (
+	strand3       = clustered(strand)
+	strandByKey3  = clustered(strandByKey)
+	strand16x3    = clustered(strand16)
+	strand1000x3  = clustered(system{name: "strand", program: strandProgram, driver: driver.StrandOrdered(1000, driver.KeyOrder)})
+	strandYouzan3 = clustered(system{name: "strand", program: strandProgram, driver: driver.Youzan})
+
+	jetStream3 = system{name: "jetstream", program: natsProgram, recipe: launch.JetStream(copies, ""), driver: driver.JetStream}
+	rabbitMQ3  = system{name: "rabbitmq-sync", program: rabbitProgram, recipe: launch.RabbitMQ(copies), driver: driver.AMQP("quorum")}
+)
+
+func clustered(s system) system {
+	s.recipe = launch.StrandCluster(copies)
+	return s
+}
 
 var (
 	stream   = load.Shape{Publishers: 8, Connections: 2, Batch: 250, BodyBytes: 256, Handlers: 1}
@@ -49,33 +71,71 @@ var (
 	ordered  = load.Shape{Publishers: 64, Connections: 4, Batch: 1, BodyBytes: 256, Handlers: 512, Keys: 1024, Work: 2 * time.Millisecond}
 	latency  = load.Shape{Publishers: 1, Connections: 1, Batch: 1, BodyBytes: 256, Handlers: 1, Pause: time.Millisecond}
 	backlog  = load.Shape{Publishers: 8, Connections: 2, Batch: 250, BodyBytes: 256, Handlers: 1, Preload: 10_000_000}
+
+	steady      = load.Shape{Publishers: 16, Connections: 2, Batch: 1, BodyBytes: 256, Pause: time.Millisecond}
+	steadyKeyed = load.Shape{Publishers: 16, Connections: 2, Batch: 1, BodyBytes: 256, Pause: time.Millisecond, Keys: 1 << 16}
 )
 
-var rows = []row{
-	{"stream", stream, []system{strand, nsqd, jetStream, rabbitMQ}, []target{
+var rows = slices.Concat(oneCopyRows, threeCopyRows, failoverRows)
+
+var oneCopyRows = []row{
+	{name: "stream", shape: stream, systems: []system{strand, nsqd, jetStream, rabbitMQ}, targets: []target{
 		{metric: rate, peers: []system{nsqd}, ratio: 10},
 	}},
-	{"large", large, []system{strand, nsqd, jetStream, rabbitMQ}, []target{
+	{name: "large", shape: large, systems: []system{strand, nsqd, jetStream, rabbitMQ}, targets: []target{
 		{metric: rate, peers: []system{nsqd}, ratio: 2},
 	}},
-	{"blocking", blocking, []system{strand, nsqd, jetStream, rabbitMQ}, []target{
+	{name: "blocking", shape: blocking, systems: []system{strand, nsqd, jetStream, rabbitMQ}, targets: []target{
 		{metric: rate, peers: []system{nsqd, jetStream, rabbitMQ}, ratio: 2},
 	}},
-	{"ordered", ordered, []system{strandByKey, strand16}, []target{
+	{name: "ordered", shape: ordered, systems: []system{strandByKey, strand16}, targets: []target{
 		{metric: rate, peers: []system{strand16}, fixed: 4_000, ratio: 10},
 	}},
-	{"latency", latency, []system{strand, jetStreamSync, rabbitMQSync, rabbitMQ}, []target{
+	{name: "latency", shape: latency, systems: []system{strand, jetStreamSync, rabbitMQSync, rabbitMQ}, targets: []target{
 		{metric: p50, peers: []system{jetStreamSync, rabbitMQSync}, ratio: 1},
 		{metric: p99, peers: []system{jetStreamSync, rabbitMQSync}, ratio: 1},
 	}},
-	{"go-nsq-stream", stream, []system{strandGoNSQ, nsqdDisk}, []target{
+	{name: "go-nsq-stream", shape: stream, systems: []system{strandGoNSQ, nsqdDisk}, targets: []target{
 		{metric: rate, peers: []system{nsqdDisk}, ratio: 1.5},
 		{metric: cpu, peers: []system{nsqdDisk}, ratio: 0.5},
 	}},
-	{"go-nsq-blocking", blocking, []system{strandGoNSQ, nsqdDisk}, []target{
+	{name: "go-nsq-blocking", shape: blocking, systems: []system{strandGoNSQ, nsqdDisk}, targets: []target{
 		{metric: rate, peers: []system{nsqdDisk}, ratio: 1},
 	}},
-	{"backlog", backlog, []system{strand}, []target{
+	{name: "backlog", shape: backlog, systems: []system{strand}, targets: []target{
 		{metric: memory, fixed: 50, ratio: 1},
 	}},
+}
+
+var threeCopyRows = []row{
+	{name: "stream-3", shape: stream, systems: []system{strand3, jetStream3, rabbitMQ3}, targets: []target{
+		{metric: rate, peers: []system{jetStream3}, ratio: 10},
+	}},
+	{name: "large-3", shape: large, systems: []system{strand3, jetStream3, rabbitMQ3}, targets: []target{
+		{metric: rate, peers: []system{jetStream3, rabbitMQ3}, ratio: 2},
+	}},
+	{name: "blocking-3", shape: blocking, systems: []system{strand3, jetStream3, rabbitMQ3}, targets: []target{
+		{metric: rate, peers: []system{jetStream3, rabbitMQ3}, ratio: 2},
+	}},
+	{name: "ordered-3", shape: ordered, systems: []system{strandByKey3, strand16x3}, targets: []target{
+		{metric: rate, peers: []system{strand16x3}, fixed: 4_000, ratio: 10},
+	}},
+	{name: "latency-3", shape: latency, systems: []system{strand3, rabbitMQ3}, targets: []target{
+		{metric: p50, peers: []system{rabbitMQ3}, ratio: 1},
+		{metric: p99, peers: []system{rabbitMQ3}, ratio: 1},
+	}},
+}
+
+var failoverRows = []row{
+	failoverRow("failover-kill", steady, strand3, failover.KillLeader, 100*time.Millisecond),
+	failoverRow("failover-kill-1000", steadyKeyed, strand1000x3, failover.KillLeader, time.Second),
+	failoverRow("failover-pause", steady, strand3, failover.PauseLeader, 2*time.Second),
+	failoverRow("failover-restart", steady, strand3, failover.RollingRestart, 100*time.Millisecond),
+	failoverRow("failover-youzan", steady, strandYouzan3, failover.KillLeader, 2500*time.Millisecond),
+}
+
+func failoverRow(name string, shape load.Shape, s system, fault failover.Fault, within time.Duration) row {
+	return row{name: name, shape: shape, systems: []system{s}, fault: fault, targets: []target{
+		{metric: gap, fixed: float64(within.Milliseconds()), ratio: 1},
+	}}
 }

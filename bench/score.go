@@ -11,7 +11,12 @@ const (
 	memory               // the broker's peak resident MB
 	p50                  // µs from publish to handler
 	p99
+	gap      // ms: the longest that a publisher went without a confirm, across a fault
+	failures // publishes that returned an error, across a fault
 	metricCount
+
+	// loadMetrics counts those that a row without a fault measures.
+	loadMetrics = gap
 )
 
 // figures holds a value for each metric, or zero where it was not measured.

@@ -10,7 +10,7 @@ import (
 func scored(values ...float64) outcome {
 	var o outcome
 	for _, v := range values {
-		o.rounds = append(o.rounds, figures{v, v, v, v, v})
+		o.rounds = append(o.rounds, figures{v, v, v, v, v, v, v})
 	}
 	return o
 }
@@ -57,9 +57,10 @@ func TestVerdicts(t *testing.T) {
 
 func TestReport(t *testing.T) {
 	var out strings.Builder
-	err := report(&out, []row{rowNamed("stream"), rowNamed("large")}, map[string]outcomes{
-		"stream": {"strand": scored(120), "nsqd": scored(10)},
-		"large":  {"strand": scored(120), "nsqd": {missing: true}, "rabbitmq": {failed: true}},
+	err := report(&out, []row{rowNamed("stream"), rowNamed("large"), rowNamed("failover-kill")}, map[string]outcomes{
+		"stream":        {"strand": scored(120), "nsqd": scored(10)},
+		"large":         {"strand": scored(120), "nsqd": {missing: true}, "rabbitmq": {failed: true}},
+		"failover-kill": {"strand": scored(30, 150, 20)},
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -67,7 +68,8 @@ func TestReport(t *testing.T) {
 	text := strings.Join(strings.Fields(out.String()), " ")
 	for _, want := range []string{
 		"stream strand 120 120.00 120.0", "large nsqd skipped", "large rabbitmq FAILED",
-		"120 10 (nsqd) 12.00x >= 10x met", "120 n/a (nsqd) n/a >= 2x skipped", "1 of 2 targets met",
+		"120 10 (nsqd) 12.00x >= 10x met", "120 n/a (nsqd) n/a >= 2x skipped", "2 of 3 targets met",
+		"failover-kill strand 30 150 200", "gap ms 30 100 (fixed) 0.30x < 1x met",
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in:\n%s", want, &out)

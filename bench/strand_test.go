@@ -2,18 +2,31 @@ package main
 
 import (
 	"os"
-	"os/exec"
-	"path/filepath"
+	"strings"
 	"testing"
 	"time"
+
+	"example.com/strand/internal/localcluster"
+	"example.com/strand/internal/proctest"
 )
 
-// A round fails by itself on a lost, unacknowledged or reordered message.
-func TestEveryStrandRow(t *testing.T) {
-	server := filepath.Join(t.TempDir(), "nsqd")
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", server, "../nsqd").CombinedOutput(); err != nil {
-		t.Fatalf("build the server: %v\n%s", err, out)
+func TestMain(m *testing.M) { proctest.Main(m) }
+
+func TestOneCopyRows(t *testing.T) { testStrandRows(t, proctest.Program(t), oneCopyRows) }
+
+func TestAnElectionFailsTheRound(t *testing.T) {
+	before := []localcluster.PartitionStats{{Partition: 0, Epoch: 1}, {Partition: 1, Epoch: 4}}
+	if err := checkEpochs(before, before); err != nil {
+		t.Error(err)
 	}
+	after := []localcluster.PartitionStats{{Partition: 0, Epoch: 1}, {Partition: 1, Epoch: 5}}
+	if err := checkEpochs(before, after); err == nil || !strings.Contains(err.Error(), "partition 1 went from epoch 4 to 5") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// A round fails by itself on a lost, unacknowledged or reordered message.
+func testStrandRows(t *testing.T, server string, rows []row) {
 	for _, r := range rows {
 		r.shape.Preload = min(r.shape.Preload, 10_001) // ends on a short batch
 		for _, s := range r.systems {

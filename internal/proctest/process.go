@@ -1,23 +1,19 @@
 package proctest
 
 import (
-	"fmt"
-	"math/rand/v2"
-	"net"
-	"os/exec"
+	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
+	"example.com/strand/internal/child"
+	"example.com/strand/internal/loopback"
 	"example.com/strand/internal/node"
 )
-
-// patience is how long a process gets to start or to stop, on a busy machine.
-const patience = time.Minute
 
 var readyLine = regexp.MustCompile(`msg=` + node.ReadyMessage + ` .*?tcp=(\S+) http=(\S+)(?: lookup=(\S+))? `)
 
@@ -29,9 +25,8 @@ type Process struct {
 
 	t              testing.TB
 	args           []string
-	cmd            *exec.Cmd
+	child          *child.Process
 	stdout, stderr output
-	exited         chan struct{}
 }
 
 // Start runs nsqd on dataPath and waits until it is ready.
@@ -51,39 +46,21 @@ func Launch(t testing.TB, dataPath string, flags ...string) *Process {
 	return launch(t, append(args, flags...))
 }
 
-// LastingAddresses returns flags for a process that will be down for a while.
-// Their ports lie below those that the system hands out, so that no other
-// socket takes one meanwhile.
+// LastingAddresses returns flags for a process that will be down for a while,
+// with ports that no other socket takes meanwhile.
 func LastingAddresses(t testing.TB) (flags []string) {
 	t.Helper()
-	for _, flag := range []string{"--tcp-address", "--http-address"} {
-		for try := 0; ; try++ {
-			address := fmt.Sprintf("127.0.0.1:%d", 10000+rand.IntN(20000))
-			l, err := net.Listen("tcp", address)
-			if err == nil {
-				defer l.Close()
-				flags = append(flags, flag, address)
-				break
-			}
-			if try == 20 {
-				t.Fatal(err)
-			}
-		}
-	}
-	return flags
+	var tcp, http string
+	must(t, loopback.Reserve(&tcp, &http))
+	return []string{"--tcp-address", tcp, "--http-address", http}
 }
 
 func launch(t testing.TB, args []string) *Process {
 	t.Helper()
-	p := &Process{t: t, args: args, cmd: exec.Command(Program(t), args...), exited: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = &p.stdout, &p.stderr, attributes()
-	if err := p.cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	go func() {
-		_ = p.cmd.Wait() // the outcome is in ProcessState
-		close(p.exited)
-	}()
+	p := &Process{t: t, args: args}
+	var err error
+	p.child, err = child.Start(child.Command{Program: Program(t), Args: args, Stdout: &p.stdout, Stderr: &p.stderr})
+	must(t, err)
 	t.Cleanup(func() {
 		if p.Kill(); t.Failed() {
 			t.Logf("nsqd %q wrote:\n%s", args, p.Stderr())
@@ -109,23 +86,18 @@ func (p *Process) Restart() *Process {
 // log, so --log-level must be info or debug.
 func (p *Process) WaitReady() *Process {
 	p.t.Helper()
-	deadline := time.After(patience)
-	for {
-		if m := readyLine.FindStringSubmatch(p.Stderr()); m != nil {
-			p.TCPAddress, p.HTTPAddress, p.LookupAddress = m[1], m[2], m[3]
-			p.pin("--tcp-address", p.TCPAddress)
-			p.pin("--http-address", p.HTTPAddress)
-			p.pin("--lookup-http-address", p.LookupAddress)
-			return p
+	must(p.t, p.child.AwaitReady(context.Background(), func(context.Context) error {
+		m := readyLine.FindStringSubmatch(p.Stderr())
+		if m == nil {
+			return errors.New("it has not logged its addresses")
 		}
-		select {
-		case <-p.exited:
-			p.t.Fatalf("nsqd ended before it was ready: %v", p.cmd.ProcessState)
-		case <-deadline:
-			p.t.Fatalf("nsqd was not ready after %v", patience)
-		case <-time.After(2 * time.Millisecond):
-		}
-	}
+		p.TCPAddress, p.HTTPAddress, p.LookupAddress = m[1], m[2], m[3]
+		return nil
+	}))
+	p.pin("--tcp-address", p.TCPAddress)
+	p.pin("--http-address", p.HTTPAddress)
+	p.pin("--lookup-http-address", p.LookupAddress)
+	return p
 }
 
 // pin keeps an address for later runs.
@@ -136,13 +108,10 @@ func (p *Process) pin(flag, address string) {
 }
 
 // Signal sends sig, unless the process has exited.
-func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
+func (p *Process) Signal(sig syscall.Signal) { p.child.Signal(sig) }
 
 // Kill is kill -9, and waits for the exit. Any goroutine may call it.
-func (p *Process) Kill() {
-	p.Signal(syscall.SIGKILL)
-	<-p.exited
-}
+func (p *Process) Kill() { p.child.Kill() }
 
 // Terminate sends SIGTERM and returns what Wait does.
 func (p *Process) Terminate() (exitCode int) {
@@ -154,12 +123,9 @@ func (p *Process) Terminate() (exitCode int) {
 // Wait returns the exit code, which is -1 if a signal ended the process.
 func (p *Process) Wait() (exitCode int) {
 	p.t.Helper()
-	select {
-	case <-p.exited:
-	case <-time.After(patience):
-		p.t.Fatalf("nsqd is still running after %v", patience)
-	}
-	return p.cmd.ProcessState.ExitCode()
+	state, err := p.child.AwaitExit(context.Background())
+	must(p.t, err)
+	return state.ExitCode()
 }
 
 // Stdout returns what the process has printed so far.

@@ -16,12 +16,13 @@ import (
 const ackEvery = 100
 
 // AMQP is amqp091-go on a durable queue of RabbitMQ's queueType, with persistent
-// messages and confirms.
+// messages and confirms. Every client uses the first node, which leads the queue
+// because it was declared there.
 func AMQP(queueType string) Driver {
 	return func(_ context.Context, b *launch.Broker) (load.Client, error) {
-		client := amqpClient(b.Address)
+		client := amqpClient(b.Nodes[0].Address)
 		conn, err := client.dial(func(channel *amqp.Channel) error {
-			_, err := channel.QueueDeclare(queue, true, false, false, false, amqp.Table{amqp.QueueTypeArg: queueType})
+			_, err := channel.QueueDeclare(Queue, true, false, false, false, amqp.Table{amqp.QueueTypeArg: queueType})
 			return err
 		})
 		if err != nil {
@@ -63,7 +64,7 @@ func (c amqpConn) Publish(ctx context.Context, _ []byte, bodies [][]byte) error 
 	confirms := make([]*amqp.DeferredConfirmation, len(bodies))
 	for i, body := range bodies {
 		var err error
-		confirms[i], err = c.channel.PublishWithDeferredConfirm("", queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: body})
+		confirms[i], err = c.channel.PublishWithDeferredConfirm("", Queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: body})
 		if err != nil {
 			return err
 		}
@@ -85,7 +86,7 @@ func (address amqpClient) Consumer(_ context.Context, _ int, handle func([]byte)
 	var deliveries <-chan amqp.Delivery
 	conn, err := address.dial(func(channel *amqp.Channel) (err error) {
 		if err = channel.Qos(load.InFlight, 0, false); err == nil {
-			deliveries, err = channel.Consume(queue, "", false, false, false, false, nil)
+			deliveries, err = channel.Consume(Queue, "", false, false, false, false, nil)
 		}
 		return err
 	})
@@ -131,7 +132,7 @@ func (c *amqpConsumer) Outstanding(context.Context) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	q, err := c.conn.channel.QueueDeclarePassive(queue, true, false, false, false, nil)
+	q, err := c.conn.channel.QueueDeclarePassive(Queue, true, false, false, false, nil)
 	return q.Messages, err
 }
 

@@ -9,8 +9,8 @@ import (
 	"example.com/strand/bench/internal/load"
 )
 
-// queue names the topic, channel, stream, subject or queue, as the broker calls it.
-const queue = "bench"
+// Queue names the topic, channel, stream, subject or queue, as the broker calls it.
+const Queue = "bench"
 
 // Driver creates the queue on a fresh broker and returns a client for it.
 type Driver func(context.Context, *launch.Broker) (load.Client, error)

@@ -12,7 +12,7 @@ import (
 
 // GoNSQ is nsqio/go-nsq, set up alike for Strand and for nsqd.
 func GoNSQ(ctx context.Context, b *launch.Broker) (load.Client, error) {
-	return goNSQ{b}, nsqHTTP(b.HTTP).create(ctx, "")
+	return goNSQ{b}, nsqHTTP{b}.create(ctx, "")
 }
 
 type goNSQ struct{ broker *launch.Broker }
@@ -29,7 +29,7 @@ func goNSQConfig() *gonsq.Config {
 }
 
 func (c goNSQ) Publisher() (load.Publisher, error) {
-	producer, err := gonsq.NewProducer(c.broker.Address, goNSQConfig())
+	producer, err := gonsq.NewProducer(c.broker.Nodes[0].Address, goNSQConfig())
 	if err != nil {
 		return nil, err
 	}
@@ -41,15 +41,15 @@ type goNSQPublisher struct{ producer *gonsq.Producer }
 
 func (p goNSQPublisher) Publish(_ context.Context, _ []byte, bodies [][]byte) error {
 	if len(bodies) == 1 {
-		return p.producer.Publish(queue, bodies[0])
+		return p.producer.Publish(Queue, bodies[0])
 	}
-	return p.producer.MultiPublish(queue, bodies)
+	return p.producer.MultiPublish(Queue, bodies)
 }
 
 func (p goNSQPublisher) Close() { p.producer.Stop() }
 
 func (c goNSQ) Consumer(_ context.Context, handlers int, handle func([]byte)) (load.Consumer, error) {
-	consumer, err := gonsq.NewConsumer(queue, queue, goNSQConfig())
+	consumer, err := gonsq.NewConsumer(Queue, Queue, goNSQConfig())
 	if err != nil {
 		return nil, err
 	}
@@ -58,5 +58,5 @@ func (c goNSQ) Consumer(_ context.Context, handlers int, handle func([]byte)) (l
 		handle(m.Body)
 		return nil
 	}), handlers)
-	return nsqConsumer{nsqHTTP(c.broker.HTTP), consumer.Stop, consumer.StopChan}.connected(consumer.ConnectToNSQD(c.broker.Address))
+	return nsqConsumer{nsqHTTP(c), consumer.Stop, consumer.StopChan}.connected(consumer.ConnectToNSQD(c.broker.Nodes[0].Address))
 }

@@ -2,6 +2,10 @@ package driver
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -10,25 +14,60 @@ import (
 	"example.com/strand/bench/internal/load"
 )
 
-// JetStream is nats.go on a file stream. The stream keeps acknowledged messages,
-// as Strand does, which spares it a work queue's deletions.
+// JetStream is nats.go on a file stream with a copy on each node. The stream keeps
+// acknowledged messages, as Strand does, which spares it a work queue's deletions.
+// Publishers use the stream's leader, and the consumer its own, which saves each a hop.
 func JetStream(ctx context.Context, b *launch.Broker) (load.Client, error) {
-	client := natsClient(b.Address)
-	conn, err := client.dial()
+	client := natsClient{nodes: b.Nodes, leader: b.Nodes[0].Address}
+	conn, err := dialNATS(client.leader)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	_, err = conn.js.CreateStream(ctx, jetstream.StreamConfig{Name: queue, Storage: jetstream.FileStorage})
+	config := jetstream.StreamConfig{Name: Queue, Storage: jetstream.FileStorage, Replicas: len(b.Nodes)}
+	client.leader, err = client.awaitLeader(ctx, func(ctx context.Context) (*jetstream.ClusterInfo, error) {
+		stream, err := conn.js.CreateStream(ctx, config)
+		if err != nil {
+			return nil, err
+		}
+		return stream.CachedInfo().Cluster, nil
+	})
 	return client, err
 }
 
-type natsClient string
+type natsClient struct {
+	nodes  []launch.Node
+	leader string // the address of the stream's
+}
+
+// awaitLeader repeats create, which a cluster that has just formed may refuse or
+// ignore, until what it made has all its replicas. It returns the leader's address.
+func (c natsClient) awaitLeader(ctx context.Context, create func(context.Context) (*jetstream.ClusterInfo, error)) (string, error) {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
+		group, err := create(attempt)
+		cancel()
+		if err == nil && len(c.nodes) == 1 {
+			return c.nodes[0].Address, nil
+		}
+		if err == nil && group != nil && len(group.Replicas) == len(c.nodes)-1 {
+			leader := slices.IndexFunc(c.nodes, func(n launch.Node) bool { return n.Name == group.Leader })
+			if leader >= 0 && !slices.ContainsFunc(group.Replicas, func(p *jetstream.PeerInfo) bool { return !p.Current }) {
+				return c.nodes[leader].Address, nil
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return "", errors.Join(fmt.Errorf("no leader with all its replicas: %w", context.Cause(ctx)), err)
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
 
 type natsConn struct{ js jetstream.JetStream }
 
-func (address natsClient) dial() (natsConn, error) {
-	conn, err := nats.Connect(string(address), nats.NoReconnect())
+func dialNATS(address string) (natsConn, error) {
+	conn, err := nats.Connect(address, nats.NoReconnect())
 	if err != nil {
 		return natsConn{}, err
 	}
@@ -39,7 +78,7 @@ func (address natsClient) dial() (natsConn, error) {
 	return natsConn{js}, err
 }
 
-func (address natsClient) Publisher() (load.Publisher, error) { return address.dial() }
+func (c natsClient) Publisher() (load.Publisher, error) { return dialNATS(c.leader) }
 
 // Publish keeps a whole call in flight. It serves single messages too, where it
 // saves the timer that the blocking call would start for each.
@@ -47,7 +86,7 @@ func (c natsConn) Publish(ctx context.Context, _ []byte, bodies [][]byte) error 
 	confirms := make([]jetstream.PubAckFuture, len(bodies))
 	for i, body := range bodies {
 		var err error
-		if confirms[i], err = c.js.PublishAsync(queue, body); err != nil {
+		if confirms[i], err = c.js.PublishAsync(Queue, body); err != nil {
 			return err
 		}
 	}
@@ -65,18 +104,37 @@ func (c natsConn) Publish(ctx context.Context, _ []byte, bodies [][]byte) error 
 
 func (c natsConn) Close() { c.js.Conn().Close() }
 
+// createConsumer returns the address of the consumer's leader.
+func (c natsClient) createConsumer(ctx context.Context) (string, error) {
+	conn, err := dialNATS(c.leader)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	config := jetstream.ConsumerConfig{Durable: Queue, AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: load.InFlight}
+	return c.awaitLeader(ctx, func(ctx context.Context) (*jetstream.ClusterInfo, error) {
+		consumer, err := conn.js.CreateConsumer(ctx, Queue, config)
+		if err != nil {
+			return nil, err
+		}
+		return consumer.CachedInfo().Cluster, nil
+	})
+}
+
 // Consumer pulls continuously, and handles messages on the library's one goroutine.
-func (address natsClient) Consumer(ctx context.Context, _ int, handle func([]byte)) (load.Consumer, error) {
-	conn, err := address.dial()
+func (c natsClient) Consumer(ctx context.Context, _ int, handle func([]byte)) (load.Consumer, error) {
+	leader, err := c.createConsumer(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := natsConsumer{conn: conn}
-	c.consumer, err = conn.js.CreateConsumer(ctx, queue, jetstream.ConsumerConfig{
-		Durable: queue, AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: load.InFlight,
-	})
+	conn, err := dialNATS(leader)
+	if err != nil {
+		return nil, err
+	}
+	sub := natsConsumer{conn: conn}
+	sub.consumer, err = conn.js.Consumer(ctx, Queue, Queue)
 	if err == nil {
-		c.pull, err = c.consumer.Consume(func(m jetstream.Msg) {
+		sub.pull, err = sub.consumer.Consume(func(m jetstream.Msg) {
 			handle(m.Data())
 			_ = m.Ack() // one that fails stays outstanding, which fails the run
 		}, jetstream.PullMaxMessages(load.InFlight))
@@ -85,7 +143,7 @@ func (address natsClient) Consumer(ctx context.Context, _ int, handle func([]byt
 		conn.Close()
 		return nil, err
 	}
-	return c, nil
+	return sub, nil
 }
 
 type natsConsumer struct {

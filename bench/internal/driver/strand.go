@@ -12,7 +12,7 @@ import (
 
 // Strand is Strand's own client on a plain topic of one partition.
 func Strand(ctx context.Context, b *launch.Broker) (load.Client, error) {
-	h := nsqHTTP(b.HTTP)
+	h := nsqHTTP{b}
 	return strandClient{http: h}, h.create(ctx, "&partition_num=1")
 }
 
@@ -28,7 +28,7 @@ const (
 // StrandOrdered is Strand's own client on an ordered topic.
 func StrandOrdered(partitions int, order Order) Driver {
 	return func(ctx context.Context, b *launch.Broker) (load.Client, error) {
-		h := nsqHTTP(b.HTTP)
+		h := nsqHTTP{b}
 		if err := h.create(ctx, fmt.Sprintf("&partition_num=%d&orderedmulti=true", partitions)); err != nil {
 			return nil, err
 		}
@@ -42,12 +42,12 @@ type strandClient struct {
 }
 
 func (c strandClient) Publisher() (load.Publisher, error) {
-	producer, err := nsq.NewTopicProducerMgr([]string{queue}, nsq.NewConfig())
+	producer, err := nsq.NewTopicProducerMgr([]string{Queue}, nsq.NewConfig())
 	if err != nil {
 		return nil, err
 	}
 	producer.SetLogger(log.Default(), nsq.LogLevelError)
-	if err := producer.ConnectToNSQLookupd(string(c.http)); err != nil {
+	if err := producer.ConnectToNSQLookupds(c.http.broker.Lookups()); err != nil {
 		producer.Stop()
 		return nil, err
 	}
@@ -59,12 +59,12 @@ type strandPublisher struct{ producer *nsq.TopicProducerMgr }
 func (p strandPublisher) Publish(_ context.Context, key []byte, bodies [][]byte) error {
 	switch {
 	case key != nil:
-		_, _, _, err := p.producer.PublishOrdered(queue, key, bodies[0])
+		_, _, _, err := p.producer.PublishOrdered(Queue, key, bodies[0])
 		return err
 	case len(bodies) == 1:
-		return p.producer.Publish(queue, bodies[0])
+		return p.producer.Publish(Queue, bodies[0])
 	default:
-		return p.producer.MultiPublish(queue, bodies)
+		return p.producer.MultiPublish(Queue, bodies)
 	}
 }
 
@@ -74,7 +74,7 @@ func (c strandClient) Consumer(_ context.Context, handlers int, handle func([]by
 	config := nsq.NewConfig()
 	config.MaxInFlight = load.InFlight
 	config.EnableOrdered = c.ordered
-	consumer, err := nsq.NewConsumer(queue, queue, config)
+	consumer, err := nsq.NewConsumer(Queue, Queue, config)
 	if err != nil {
 		return nil, err
 	}
@@ -83,5 +83,5 @@ func (c strandClient) Consumer(_ context.Context, handlers int, handle func([]by
 		handle(m.Body)
 		return nil
 	}), handlers)
-	return nsqConsumer{c.http, consumer.Stop, consumer.StopChan}.connected(consumer.ConnectToNSQLookupd(string(c.http)))
+	return nsqConsumer{c.http, consumer.Stop, consumer.StopChan}.connected(consumer.ConnectToNSQLookupds(c.http.broker.Lookups()))
 }

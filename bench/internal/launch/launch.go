@@ -5,27 +5,35 @@ package launch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
-	"net/http"
 	"os"
-	"strings"
+	"slices"
 	"sync"
 	"time"
+
+	"example.com/strand/internal/child"
+	"example.com/strand/internal/localcluster"
 )
 
-const loopback = "127.0.0.1"
-
-// Broker is a running broker.
+// Broker is a running broker: one node, or a cluster in which each holds a copy.
 type Broker struct {
+	Nodes []Node
+	// Cluster is set for a cluster of Strand.
+	Cluster *localcluster.Cluster
+
+	program string
+	dir     string
+	servers []*child.Process // all but Cluster's
+	helpers []*child.Process // not measured
+	stop    sync.Once
+	stopErr error
+}
+
+// Node is where one of a broker's nodes listens.
+type Node struct {
+	Name    string // as its cluster calls it
 	Address string // host:port of its own protocol
 	HTTP    string // host:port; RabbitMQ has none
-
-	program   string
-	dir       string
-	processes []*process // the broker itself is last
-	stop      sync.Once
-	stopErr   error
 }
 
 // Recipe starts one kind of broker and waits until it is ready.
@@ -52,17 +60,41 @@ func Start(ctx context.Context, recipe Recipe, program, parent string) (*Broker,
 	return b, nil
 }
 
-// Usage reads the broker's counters.
-func (b *Broker) Usage() (Usage, error) {
-	return usage(b.processes[len(b.processes)-1].pid)
+// Lookups returns the HTTP addresses at which an NSQ client finds the nodes.
+func (b *Broker) Lookups() []string {
+	if b.Cluster != nil {
+		return b.Cluster.LookupAddresses()
+	}
+	return []string{b.Nodes[0].HTTP}
+}
+
+func (b *Broker) processes() []*child.Process {
+	processes := slices.Clone(b.servers)
+	if b.Cluster != nil {
+		for _, m := range b.Cluster.Members() {
+			processes = append(processes, m.Process())
+		}
+	}
+	return processes
+}
+
+// Usage sums the counters of the broker's processes.
+func (b *Broker) Usage() (sum Usage, err error) {
+	for _, p := range b.processes() {
+		u, err := usage(p.PID())
+		if err != nil {
+			return Usage{}, err
+		}
+		sum.CPU += u.CPU
+		sum.PeakBytes += u.PeakBytes
+	}
+	return sum, nil
 }
 
 // Explain adds the broker's last output to err.
 func (b *Broker) Explain(err error) error {
-	for _, p := range b.processes {
-		if output := strings.TrimSpace(p.output.String()); output != "" {
-			err = fmt.Errorf("%w\nlast output of %s:\n%s", err, p.name, output)
-		}
+	for _, p := range append(b.processes(), b.helpers...) {
+		err = p.Explain(err)
 	}
 	return err
 }
@@ -70,8 +102,11 @@ func (b *Broker) Explain(err error) error {
 // Stop kills the broker and removes its data. Later calls return the same result.
 func (b *Broker) Stop() error {
 	b.stop.Do(func() {
-		for _, p := range b.processes {
-			p.kill()
+		if b.Cluster != nil {
+			b.Cluster.Close()
+		}
+		for _, p := range slices.Concat(b.servers, b.helpers) {
+			p.Kill()
 		}
 		b.stopErr = remove(b.dir)
 	})
@@ -87,35 +122,23 @@ func remove(dir string) error {
 	return errors.Join(os.RemoveAll(dir), parent.Sync(), parent.Close())
 }
 
-func (b *Broker) run(ctx context.Context, probe func(context.Context) error, env []string, program string, args ...string) error {
-	p, err := spawn(b.dir, env, program, args...)
+// spawn starts a process in the broker's folder, and adds it to a group.
+func (b *Broker) spawn(group *[]*child.Process, c child.Command) (*child.Process, error) {
+	c.Dir = b.dir
+	p, err := child.Start(c)
+	if err == nil {
+		*group = append(*group, p)
+	}
+	return p, err
+}
+
+// run is spawn, and waits until probe passes.
+func (b *Broker) run(ctx context.Context, group *[]*child.Process, c child.Command, probe func(context.Context) error) error {
+	p, err := b.spawn(group, c)
 	if err != nil {
 		return err
 	}
-	b.processes = append(b.processes, p)
-	return p.awaitReady(ctx, probe)
-}
-
-// reserve fills each address with a different free loopback port.
-func reserve(addresses ...*string) error {
-	for _, address := range addresses {
-		listener, err := net.Listen("tcp", loopback+":0")
-		if err != nil {
-			return err
-		}
-		defer func() { _ = listener.Close() }()
-		*address = listener.Addr().String()
-	}
-	return nil
-}
-
-func port(address string) string { return strings.TrimPrefix(address, loopback+":") }
-
-func answers(address, path string) func(context.Context) error {
-	return func(ctx context.Context) error {
-		_, err := Call(ctx, http.MethodGet, address, path)
-		return err
-	}
+	return p.AwaitReady(ctx, probe)
 }
 
 func accepts(address string) func(context.Context) error {

@@ -4,16 +4,10 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// The death signal stops children even when this program is killed outright.
-func childAttributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-}
 
 func usage(pid int) (Usage, error) {
 	// This is clock_getcpuclockid(3). It counts nanoseconds; /proc counts 10 ms ticks.

@@ -2,10 +2,6 @@
 
 package launch
 
-import "syscall"
-
-func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
-
 func usage(int) (Usage, error) { return Usage{}, nil }
 
 // InMemory reports whether dir is known to be on a file system where fsync costs nothing.

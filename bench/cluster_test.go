@@ -1,0 +1,25 @@
+package main
+
+import (
+	"testing"
+
+	"example.com/strand/internal/proctest"
+)
+
+func TestThreeCopyRows(t *testing.T) { testStrandRows(t, proctest.Programs(t).NSQD, threeCopyRows) }
+
+func TestFailoverRows(t *testing.T) {
+	server := proctest.Programs(t).NSQD
+	for _, r := range failoverRows {
+		t.Run(r.name, func(t *testing.T) {
+			s := r.systems[0]
+			if r.shape.Keys > 0 {
+				s = strand16x3 // a thousand partitions take too long to make
+			}
+			m, err := runRound(t.Context(), options{paths: map[program]string{strandProgram: server}, dataDir: t.TempDir()}, r, s, 1)
+			if err != nil || m.Gap <= 0 {
+				t.Errorf("measured a gap of %v, %v", m.Gap, err)
+			}
+		})
+	}
+}

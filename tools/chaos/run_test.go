@@ -1,0 +1,15 @@
+package main
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"example.com/strand/internal/proctest"
+)
+
+func TestShortRun(t *testing.T) {
+	o := options{programs: proctest.Programs(t), dir: t.TempDir(), duration: 15 * time.Second, seed: 1 + rand.Uint64N(1e9), out: t.Output()}
+	proctest.ShowLogsOnFailure(t, o.dir)
+	must(t, run(t.Context(), o))
+}

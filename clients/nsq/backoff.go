@@ -27,6 +27,44 @@ func pause(ctx context.Context, failures int) bool {
 	return ctx.Err() == nil
 }
 
+const (
+	shortestRetry = time.Millisecond
+	longestRetry  = 500 * time.Millisecond
+)
+
+// retryPause grows with the age of the trouble, so it adds at most a quarter to
+// a short outage, and little load to a long one.
+func retryPause(age time.Duration) time.Duration {
+	d := min(max(age/4, shortestRetry), longestRetry)
+	return d - rand.N(d/4)
+}
+
+// rest is a lane's pause between tries. It may end half-way, so that lanes in
+// the same trouble come to share their questions about the route.
+type rest struct {
+	troubled         time.Time // since when; zero if all is well
+	earliest, latest time.Time
+	resting          bool
+}
+
+// begin starts a pause, unless one is under way, and returns when it should end.
+func (r *rest) begin(now time.Time) time.Time {
+	if !r.resting {
+		if now.Sub(r.latest) > 2*longestRetry {
+			r.troubled = now
+		}
+		d := retryPause(now.Sub(r.troubled))
+		r.earliest, r.latest, r.resting = now.Add(d/2), now.Add(d), true
+	}
+	return r.latest
+}
+
+// end ends the pause if it may, and reports whether there is none.
+func (r *rest) end(now time.Time) bool {
+	r.resting = r.resting && now.Before(r.earliest)
+	return !r.resting
+}
+
 // signal wakes one goroutine. Signals that it has not yet taken merge.
 type signal chan struct{}
 

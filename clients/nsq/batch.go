@@ -27,6 +27,7 @@ type batch struct {
 	writers   int   // goroutines that are reading Records without the lock
 	inDoubt   bool  // some attempt may have been stored
 	outOfTurn bool  // the last attempt drew E_BAD_SEQUENCE
+	keyless   bool  // some call has no key
 	withdrawn bool  // some part has an err
 	doom      error // why it cannot go on
 
@@ -51,6 +52,7 @@ type ticket struct {
 	before, start int // records and bytes ahead of it in the batch
 	size          int
 	err           error
+	pieces        *[]ticket // in place of the rest, if the call was split
 }
 
 type batchMemory struct {
@@ -76,6 +78,7 @@ func (b *batch) add(c *call) ticket {
 		r := c.record(i)
 		b.Add(&r)
 	}
+	b.keyless = b.keyless || !c.keyed
 	b.parts = append(b.parts, part{count: len(c.bodies), size: c.size, txn: c.txn})
 	return t
 }

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/spaolacci/murmur3"
+
 	"example.com/strand/internal/message"
 )
 
@@ -65,6 +67,19 @@ func hashKey(h hash.Hash32, key []byte) uint32 {
 	h.Reset()
 	_, _ = h.Write(key) // a hash never fails
 	return h.Sum32()
+}
+
+// isMurmur3 reports whether h places keys as the broker does. Its type cannot
+// tell, because a seed is not part of that.
+func isMurmur3(h hash.Hash32) bool {
+	const sample = "\x00\xffkeys of each length 0123456789"
+	standard := murmur3.New32()
+	for n := range len(sample) {
+		if key := []byte(sample[n:]); hashKey(h, key) != hashKey(standard, key) {
+			return false
+		}
+	}
+	return true
 }
 
 // brokenKeys are the keys of messages that failed, which later ones must not

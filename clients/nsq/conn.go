@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"time"
 
 	"example.com/strand/internal/message"
@@ -99,7 +100,7 @@ func (c *conn) identify() error {
 
 // ask sends a command and returns its reply, before the connection is shared.
 func (c *conn) ask(command []byte) ([]byte, error) {
-	for ; ; command = []byte(cmdNop) {
+	for {
 		if len(command) > 0 {
 			if err := c.write(command); err != nil {
 				return nil, err
@@ -109,11 +110,15 @@ func (c *conn) ask(command []byte) ([]byte, error) {
 		switch {
 		case err != nil:
 			return nil, err
+		case typ == wire.FrameRoute: // another follows SUB_BATCH
+			command = nil
 		case typ == wire.FrameError:
 			return nil, ErrProtocol{string(data)}
 		case typ != wire.FrameResponse:
 			return nil, unexpectedFrame(typ, data)
-		case string(data) != wire.Heartbeat:
+		case string(data) == wire.Heartbeat:
+			command = []byte(cmdNop)
+		default:
 			return data, nil
 		}
 	}
@@ -186,8 +191,12 @@ func orderArg(ordered bool) string {
 	return wire.ArgPlain
 }
 
-func routeCommand(topic string, ordered bool) []byte {
-	return fmt.Appendf(nil, "%s %s %s\n", wire.CmdRoute, topic, orderArg(ordered))
+func routeCommand(topic string, ordered, ownHash bool) []byte {
+	command := fmt.Appendf(nil, "%s %s %s", wire.CmdRoute, topic, orderArg(ordered))
+	if ownHash {
+		command = append(command, " "+wire.ArgOwnHash...)
+	}
+	return append(command, '\n')
 }
 
 func parseRoute(reply []byte, err error) (wire.Route, error) {
@@ -195,7 +204,8 @@ func parseRoute(reply []byte, err error) (wire.Route, error) {
 	if err != nil {
 		return route, err
 	}
-	if json.Unmarshal(reply, &route) != nil || len(route.Leaders) < 1 || len(route.Leaders) > message.MaxPartitions {
+	if json.Unmarshal(reply, &route) != nil || len(route.Leaders) < 1 || len(route.Leaders) > message.MaxPartitions ||
+		slices.ContainsFunc(route.Closed, func(i int) bool { return i < 0 || i >= len(route.Leaders) }) {
 		return route, fmt.Errorf("%w: %.80q is not a route", wire.ErrMalformed, reply)
 	}
 	return route, nil

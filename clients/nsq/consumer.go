@@ -32,6 +32,7 @@ type Consumer struct {
 
 	mu       sync.Mutex
 	watching bool
+	roaming  bool // it was given a lookup address, and so goes to any node
 	nodes    map[string]*node
 }
 
@@ -67,7 +68,7 @@ func NewConsumer(topic, channel string, cfg *Config) (*Consumer, error) {
 		nodes:     map[string]*node{},
 	}
 	c.inbox = newInbox(&c.cfg)
-	c.inbox.barrier = routeCommand(topic, cfg.EnableOrdered)
+	c.inbox.barrier = routeCommand(topic, cfg.EnableOrdered, false)
 	c.running, c.stop = context.WithCancelCause(context.Background())
 	c.draining, c.abort = context.WithCancelCause(context.Background())
 	return c, nil

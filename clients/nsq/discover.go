@@ -19,7 +19,7 @@ const lookupPatience = 200 * time.Millisecond
 // guards it.
 type node struct {
 	pinned   bool     // named by the user, so no lookup can remove it
-	listed   bool     // in the latest lookup
+	listed   bool     // in the latest lookup or route
 	attempt  *attempt // nil between connections
 	failures int      // since it was last subscribed to
 }
@@ -52,6 +52,7 @@ func (c *Consumer) ConnectToNSQLookupds(addresses []string) error {
 	c.mu.Lock()
 	err := c.startWatching()
 	if err == nil {
+		c.roaming = true
 		c.network.Go(func() {
 			attempts, err := c.discover()
 			if err != nil {
@@ -115,7 +116,7 @@ func (c *Consumer) checkPartition(conn *conn, partition int) error {
 	if partition < 0 {
 		return nil
 	}
-	route, err := parseRoute(conn.ask(routeCommand(c.topic, c.cfg.EnableOrdered)))
+	route, err := parseRoute(conn.ask(routeCommand(c.topic, c.cfg.EnableOrdered, false)))
 	if err == nil && (partition > 0 || len(route.Leaders) > 1) {
 		return fmt.Errorf("cannot consume only partition %d of the %d in topic %s: pass -1 for all",
 			partition, len(route.Leaders), c.topic)
@@ -194,21 +195,50 @@ func (c *Consumer) discover() ([]*attempt, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for address, n := range c.nodes {
-		n.listed = slices.Contains(addresses, address)
-	}
-	maps.DeleteFunc(c.nodes, func(_ string, n *node) bool { return n.attempt == nil && !n.wanted() })
+	c.list(addresses)
 	var attempts []*attempt
 	for _, address := range addresses {
-		if c.nodes[address] == nil {
-			c.nodes[address] = &node{listed: true}
-			c.connect(address, c.nodes[address], c.subscribe)
-		}
 		if a := c.nodes[address].attempt; a != nil {
 			attempts = append(attempts, a)
 		}
 	}
 	return attempts, nil
+}
+
+// list connects to the live nodes that are new, and forgets the others once
+// their connections end. The lock is held.
+func (c *Consumer) list(addresses []string) {
+	for address, n := range c.nodes {
+		n.listed = slices.Contains(addresses, address)
+	}
+	maps.DeleteFunc(c.nodes, func(_ string, n *node) bool { return n.attempt == nil && !n.wanted() })
+	for _, address := range addresses {
+		if c.nodes[address] == nil {
+			c.nodes[address] = &node{listed: true}
+			c.connect(address, c.nodes[address], c.subscribe)
+		}
+	}
+}
+
+// takeRoute takes a FrameRoute.
+func (c *Consumer) takeRoute(s *session, data []byte) error {
+	route, err := parseRoute(data, nil)
+	if err != nil || !c.inbox.reroute(s, &route) || len(route.Nodes) == 0 {
+		return err
+	}
+	addresses := slices.Clone(route.Nodes)
+	nameSender(addresses, s.address)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.roaming {
+		c.list(addresses)
+	}
+	for _, address := range addresses {
+		if n := c.nodes[address]; n != nil && n.attempt == nil {
+			c.connect(address, n, c.subscribe)
+		}
+	}
+	return nil
 }
 
 func (n *node) wanted() bool { return n.pinned || n.listed }

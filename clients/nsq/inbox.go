@@ -15,7 +15,8 @@ import (
 //
 // The broker keeps order by having one message of a key in flight. That holds
 // here only if two deliveries of one message never overlap, and if none starts
-// once the broker may have moved on. redelivery.go sees to the first.
+// once the broker may have moved on. redelivery.go sees to the first, and
+// keepalive.go and leaders.go to the second.
 type inbox struct {
 	cfg     *Config
 	clock   func() time.Duration
@@ -75,6 +76,10 @@ func (in *inbox) admit(p *parcel) error {
 	}
 	in.stats.MessagesReceived += uint64(len(p.messages))
 	s.hold(p)
+	if s.isDeposed(p.first.Partition()) {
+		in.giveBack(p)
+		return nil
+	}
 	screened := in.screen(p)
 	for i := range p.messages {
 		if m := &p.messages[i]; !screened || m.phase == waiting && in.parked[m.id()] != m {
@@ -171,7 +176,9 @@ func (in *inbox) respond(m *Message) bool {
 	default:
 		return false
 	}
-	return !m.from.session.dead
+	s := m.from.session
+	s.oldest = min(s.oldest, m.from.arrived)
+	return !s.dead
 }
 
 // release notes that m's handler has returned.

@@ -28,7 +28,7 @@ func TestHowLongAWaitingMessageLives(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var now time.Duration
 			in := newInbox(NewConfig())
-			in.clock, in.barrier = func() time.Duration { return now }, routeCommand("t", false)
+			in.clock, in.barrier = func() time.Duration { return now }, routeCommand("t", false, false)
 			s := in.join("node", features)
 			feed(t, s, runData(1, 1, 2))
 			running := in.start()

@@ -18,6 +18,10 @@ import (
 type lane struct {
 	topic     *topic
 	partition message.Partition
+	leader    string
+	closed    bool // the route says that it takes no publishes
+	outgrown  bool // the broker will store nothing more under its route
+	rest      rest
 	link      *link
 	listed    bool // in link.ready
 	queue     []*batch
@@ -52,7 +56,7 @@ func (l *lane) add(c *call) ticket {
 
 // depart numbers and returns the next batch that may be sent, if any.
 func (l *lane) depart() *batch {
-	if l.flying == len(l.queue) {
+	if l.flying == len(l.queue) || l.topic.unsettled != nil && !l.seeksAnswer() {
 		return nil
 	}
 	b, head := l.queue[l.flying], l.queue[0]
@@ -64,7 +68,9 @@ func (l *lane) depart() *batch {
 		producer, sequence = l.producer, l.sequence+1
 	}
 	// The broker keeps order, and knows retries, only within one producer's window.
-	if b != head && (producer != head.Producer || sequence-head.Sequence >= message.RetryWindow) {
+	// Once outgrown, the head will never leave, and sending only asks what became of a batch.
+	asking := l.outgrown && l.topic.unsettled != nil
+	if b != head && !asking && (producer != head.Producer || sequence-head.Sequence >= message.RetryWindow) {
 		return nil
 	}
 	if !b.numbered() {
@@ -89,12 +95,14 @@ func (l *lane) land(b *batch, receipt message.Receipt, err error) {
 		} else {
 			l.queue = slices.Delete(l.queue, i, i+1)
 		}
-		b.receipt = receipt
+		b.receipt, l.rest = receipt, rest{}
 		l.topic.ledger.end(b)
 	} else {
 		l.link, l.topic.trouble = nil, err
 		switch codeOf(err) {
 		case wire.TopicNotExist, wire.NotLeader, wire.NotWritable:
+		case wire.StaleRoute:
+			b.inDoubt, l.outgrown = false, true
 		case wire.BadSequence:
 			b.outOfTurn = true
 		case wire.DiskFull, wire.BadMessage, wire.BadBody, wire.BadTopic, wire.BadPartition,
@@ -122,17 +130,23 @@ func (l *lane) abort(cause func(*batch) error) {
 		}
 	}
 	if sent {
-		for _, b := range l.queue {
-			if b.inFlight() {
-				b.flight++
-				b.inDoubt = true
-			}
-		}
-		l.link, l.flying = nil, 0
+		l.recall()
 	}
 	if sent || found && l.steady() {
 		l.settle()
 	}
+}
+
+// recall takes the link away and gives up on the answers that it owes. The lane
+// must then be settled.
+func (l *lane) recall() {
+	for _, b := range l.queue {
+		if b.inFlight() {
+			b.flight++
+			b.inDoubt = true
+		}
+	}
+	l.link, l.flying = nil, 0
 }
 
 // steady reports whether the lane is not waiting to learn how far some trouble

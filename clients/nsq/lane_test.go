@@ -18,6 +18,7 @@ type publishModel struct {
 	ledger ledger
 	topic  *topic
 	link   *link
+	gentle bool // nothing happens that may fail a call
 
 	route     wire.Route
 	producers map[message.ProducerID]message.Sequence
@@ -42,7 +43,7 @@ type flown struct {
 }
 
 func (m *publishModel) publish(t *rapid.T) {
-	mc := modelCall{rapid.SampledFrom([]string{"a", "b", "c", "d"}).Draw(t, "key"), fmt.Sprint(len(m.calls))}
+	mc := modelCall{rapid.SampledFrom([]string{"a", "b", "c", "d", ""}).Draw(t, "key"), fmt.Sprint(len(m.calls))}
 	c := labelledCall(message.Record{Key: []byte(mc.key)}, []byte(mc.body), nil)
 	c.txn = &ProducerTransaction{Args: []any{len(m.calls)}}
 	if err := errors.Join(c.measure(), m.topic.add(&c).err); err != nil {
@@ -74,8 +75,11 @@ func (m *publishModel) serve(t *rapid.T, fault wire.Code, storeAnyway bool) {
 	}
 	f := m.sent[0]
 	switch last := m.producers[f.producer]; {
-	case f.route != m.route.ID:
+	case f.route.Topic() != m.route.ID.Topic():
 		fault = wire.TopicNotExist
+	case f.route != m.route.ID && f.sequence > last && fault == "":
+		fault = wire.StaleRoute
+	case f.route != m.route.ID && f.sequence > last:
 	case fault != "" && (fault != wire.PubFailed || !storeAnyway):
 	case f.sequence == last+1:
 		m.producers[f.producer], m.stored = f.sequence, append(m.stored, f.bodies...)
@@ -115,13 +119,32 @@ func (m *publishModel) disconnect(*rapid.T) {
 }
 
 func (m *publishModel) reroute() {
-	if m.topic.adopt(m.route, wire.Features{MaxMsgSize: 100, MaxBodySize: 20}) {
-		for _, l := range m.topic.lanes {
-			if l.flying == 0 {
-				l.link = m.link
-			}
+	m.topic.adopt(m.route, wire.Features{MaxMsgSize: 100, MaxBodySize: 20})
+	for _, l := range m.topic.lanes {
+		if l.closed {
+			m.topic.evacuate(l)
+		}
+		if l.flying == 0 {
+			l.link = m.link
 		}
 	}
+}
+
+func (m *publishModel) setRoute(t *rapid.T, topic uint64, partitions int) {
+	m.route = wire.Route{
+		ID: wire.NewRouteID(topic, partitions), Revision: m.route.Revision + 1,
+		Leaders: rapid.SliceOfN(rapid.SampledFrom([]string{"x", "y"}), partitions, partitions).Draw(t, "leaders"),
+		Closed:  rapid.SliceOfN(rapid.IntRange(0, partitions-1), 0, 2).Draw(t, "closed"),
+	}
+}
+
+func (m *publishModel) remake(t *rapid.T) {
+	m.setRoute(t, m.route.ID.Topic()+1, rapid.IntRange(1, 3).Draw(t, "partitions"))
+}
+
+// change moves leaders, opens and closes partitions, and may add one.
+func (m *publishModel) change(t *rapid.T) {
+	m.setRoute(t, m.route.ID.Topic(), len(m.route.Leaders)+rapid.IntRange(0, 1).Draw(t, "more"))
 }
 
 func (m *publishModel) expire(t *rapid.T) {
@@ -148,6 +171,9 @@ func (m *publishModel) check(t *rapid.T) {
 			t.Fatalf("%v was confirmed but not stored", c)
 		}
 		if txn.Error != nil {
+			if m.gentle {
+				t.Fatalf("%v failed: %v", c, txn.Error)
+			}
 			m.broken[c.body] = len(m.calls)
 		}
 	}
@@ -163,7 +189,7 @@ func (m *publishModel) check(t *rapid.T) {
 	for i, early := range m.calls {
 		for j, late := range m.calls[i+1:] {
 			lateAt, lateStored := at[late.body]
-			if early.key != late.key || !lateStored {
+			if early.key == "" || early.key != late.key || !lateStored {
 				continue
 			}
 			earlyAt, earlyStored := at[early.body]
@@ -176,18 +202,22 @@ func (m *publishModel) check(t *rapid.T) {
 }
 
 // Whatever goes wrong, a message is stored at most once, its outcome is true,
-// and none overtakes an earlier one with its key.
+// and none overtakes an earlier one with its key. Failovers and growth fail none.
 func TestLanesKeepTheirPromises(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		m := &publishModel{
 			ledger: ledger{reportable: newSignal()}, link: &link{},
-			route:     wire.Route{ID: 1, Leaders: make([]string, rapid.IntRange(1, 2).Draw(t, "partitions"))},
+			gentle:    rapid.Bool().Draw(t, "gentle"),
 			producers: map[message.ProducerID]message.Sequence{}, outcome: map[string]error{}, broken: map[string]int{},
 		}
 		m.topic = &topic{cfg: NewConfig(), ledger: &m.ledger}
+		m.remake(t)
 		m.reroute()
-		faults := []wire.Code{wire.PubFailed, wire.NotWritable, wire.DiskFull}
+		faults, upsets := []wire.Code{wire.PubFailed, wire.NotWritable, wire.NotLeader}, []func(*rapid.T){m.disconnect, m.change}
+		if !m.gentle {
+			faults, upsets = append(faults, wire.DiskFull), append(upsets, m.expire, m.remake)
+		}
 		for range 4 {
 			t.Repeat(map[string]func(*rapid.T){
 				"":           m.check,
@@ -199,11 +229,7 @@ func TestLanesKeepTheirPromises(t *testing.T) {
 				"fault": func(t *rapid.T) {
 					m.serve(t, rapid.SampledFrom(faults).Draw(t, "fault"), rapid.Bool().Draw(t, "stored"))
 				},
-				"upset": func(t *rapid.T) {
-					rapid.SampledFrom([]func(*rapid.T){m.disconnect, m.expire, func(t *rapid.T) {
-						m.route = wire.Route{ID: m.route.ID + 1, Leaders: make([]string, rapid.IntRange(1, 3).Draw(t, "partitions"))}
-					}}).Draw(t, "upset")(t)
-				},
+				"upset": func(t *rapid.T) { rapid.SampledFrom(upsets).Draw(t, "upset")(t) },
 			})
 		}
 		for i := 0; i < 10*len(m.calls) && len(m.outcome) < len(m.calls); i++ {

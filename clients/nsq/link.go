@@ -34,18 +34,13 @@ type link struct {
 	heard     time.Time // when it last answered, or was last idle
 }
 
-// request is one flight of a batch, or a command with a channel for its reply.
+// request is one flight of a batch, or a ROUTE.
 type request struct {
 	batch  *batch
 	flight int
 
-	command []byte
-	answer  chan<- reply
-}
-
-type reply struct {
-	data []byte
-	err  error
+	topic   *topic
+	ownHash bool
 }
 
 // link returns the link to address, which may still be dialling. The lock is held.
@@ -86,6 +81,7 @@ func (p *TopicProducerMgr) dropLink(k *link, cause error) {
 	defer p.mu.Unlock()
 	delete(p.links, k.address)
 	for _, t := range p.topics {
+		t.loseWatcher(k)
 		for _, l := range t.lanes {
 			if l.link == k {
 				l.link, t.trouble = nil, cause
@@ -94,14 +90,22 @@ func (p *TopicProducerMgr) dropLink(k *link, cause error) {
 		}
 	}
 	for _, r := range slices.Concat(k.pending, k.questions) {
-		p.conclude(r, reply{err: cause}, message.Receipt{})
+		if r.batch == nil {
+			p.takeAnswer(k, r, nil, cause)
+		} else {
+			p.conclude(r, message.Receipt{}, cause)
+		}
 	}
 }
 
 func (p *TopicProducerMgr) readReplies(k *link) error {
 	for {
 		typ, data, err := wire.ReadFrame(k.conn.r, maxReplyBytes)
-		if err == nil {
+		switch {
+		case err != nil:
+		case typ == wire.FrameRoute:
+			err = p.takePush(k, data)
+		default:
 			err = p.takeReply(k, typ, data)
 		}
 		if err != nil {
@@ -121,10 +125,11 @@ func (p *TopicProducerMgr) takeReply(k *link, typ wire.FrameType, data []byte) (
 	if len(k.pending) == 0 || typ != wire.FrameResponse && typ != wire.FrameError {
 		return unexpectedFrame(typ, data)
 	}
-	r, answer := k.pending[0], reply{data: data}
+	r := k.pending[0]
+	var refusal error
 	var receipt message.Receipt
 	if typ == wire.FrameError {
-		answer.err = ErrProtocol{string(data)}
+		refusal = ErrProtocol{string(data)}
 	} else if r.batch != nil {
 		if receipt, err = wire.ParseReceipt(data); err != nil {
 			return err
@@ -132,23 +137,24 @@ func (p *TopicProducerMgr) takeReply(k *link, typ wire.FrameType, data []byte) (
 	}
 	k.pending[0], k.pending = request{}, k.pending[1:]
 	k.heard = time.Now()
-	p.conclude(r, answer, receipt)
+	if r.batch == nil {
+		p.takeAnswer(k, r, data, refusal)
+	} else {
+		p.conclude(r, receipt, refusal)
+	}
 	return nil
 }
 
-func (p *TopicProducerMgr) conclude(r request, answer reply, receipt message.Receipt) {
-	if r.batch == nil {
-		r.answer <- answer
-		return
-	}
+// conclude lands a batch, unless that flight of it was given up.
+func (p *TopicProducerMgr) conclude(r request, receipt message.Receipt, err error) {
 	if r.flight != r.batch.flight {
 		return
 	}
 	l := r.batch.lane
-	if answer.err == nil {
-		l.topic.tries, l.topic.trouble = 1, nil
+	if err == nil {
+		l.topic.trouble = nil
 	}
-	l.land(r.batch, receipt, answer.err)
+	l.land(r.batch, receipt, err)
 	p.dispatch(l)
 }
 
@@ -208,7 +214,7 @@ func (p *TopicProducerMgr) collect(k *link, out *outgoing) {
 		out.addCommand([]byte(cmdNop))
 	}
 	for _, r := range k.questions {
-		out.addCommand(r.command)
+		out.addCommand(routeCommand(r.topic.name, r.topic.keyed, r.ownHash))
 	}
 	k.pending, k.questions = append(k.pending, k.questions...), nil
 

@@ -216,8 +216,8 @@ func (m *mock) connect(c *nsq.Consumer, ready int) *peer {
 	return p
 }
 
-func partitions(id wire.RouteID, n int) wire.Route {
-	return wire.Route{ID: id, Extended: true, Leaders: make([]string, n)}
+func partitions(topic uint64, n int) wire.Route {
+	return wire.Route{Topic: "t", ID: wire.NewRouteID(topic, n), Extended: true, Leaders: make([]string, n)}
 }
 
 func (p *peer) line() string {
@@ -268,6 +268,12 @@ func (p *peer) route(route wire.Route) {
 		p.t.Fatalf("got command %q, want ROUTE", line)
 	}
 	p.respondJSON(route)
+}
+
+func (p *peer) push(route wire.Route) {
+	data, err := json.Marshal(route)
+	must(p.t, err)
+	p.send(wire.AppendFrame(nil, wire.FrameRoute, data))
 }
 
 // sync checks that the client has read all that was sent, and sent nothing else.

@@ -17,7 +17,8 @@ type TopicProducerMgr struct {
 	logging
 	cfg       Config
 	directory *directory
-	node      string // if set, it is asked for routes, and directory is not
+	node      string // if set, it is the only seed, and directory is not asked
+	ownHash   bool
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
 	wg        sync.WaitGroup
@@ -31,6 +32,10 @@ type TopicProducerMgr struct {
 	topics  map[string]*topic
 	busy    map[*topic]struct{} // those that may hold batches
 	links   map[string]*link
+
+	nodes     []string // that the latest route named
+	seeds     []string // that the user or the latest lookup named
+	lookingUp bool
 }
 
 // NewTopicProducerMgr returns a producer, which connects when first used. The
@@ -57,6 +62,7 @@ func NewTopicProducerMgr(topics []string, cfg *Config) (*TopicProducerMgr, error
 	if p.cfg.Hasher == nil {
 		p.cfg.Hasher = murmur3.New32()
 	}
+	p.ownHash = !isMurmur3(p.cfg.Hasher)
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.wg.Go(p.keepTime)
 	p.wg.Go(p.sendReports)
@@ -122,7 +128,7 @@ func (p *TopicProducerMgr) awaitChange(ctx context.Context) error {
 }
 
 // Producer is a TopicProducerMgr that starts from one node's TCP address and
-// needs no lookup.
+// needs no lookup. It learns of the other nodes from that one.
 type Producer struct {
 	*TopicProducerMgr
 }
@@ -137,7 +143,7 @@ func NewProducer(address string, cfg *Config) (*Producer, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.node = address
+	p.node, p.seeds = address, []string{address}
 	return &Producer{p}, nil
 }
 

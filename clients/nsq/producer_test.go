@@ -173,7 +173,7 @@ func TestAWaitingCallFollowsItsKeyToANewPartition(t *testing.T) {
 	s.refuse(wire.TopicNotExist)
 	s.route(partitions(2, 16))
 	b := s.batch()
-	equal(t, "batch", b, published{message.PartitionOf([]byte("key"), 16), 2, b.producer, 1, "key=a"})
+	equal(t, "batch", b, published{message.PartitionOf([]byte("key"), 16), wire.NewRouteID(2, 16), b.producer, 1, "key=a"})
 	s.confirm(77)
 	must(t, receive(t, result))
 	equal(t, "id", id, 77)
@@ -184,7 +184,15 @@ func TestPlacement(t *testing.T) {
 		s := newStage(t, partitions(1, 1000), func(c *nsq.Config) { c.Hasher = fnv.New32a() })
 		h := fnv.New32a()
 		h.Write([]byte("key"))
-		equal(t, "partition", s.fly("key", "a").partition, message.Partition(h.Sum32()%1000))
+		go func() { _ = s.p.PublishOrderedAsync("t", []byte("key"), []byte("a"), nil) }()
+		for _, route := range []wire.Route{partitions(1, 1000), partitions(2, 1000)} {
+			s.expect("ROUTE t ordered own-hash")
+			s.sync()
+			s.respondJSON(route)
+			equal(t, "partition", s.batch().partition, message.Partition(h.Sum32()%1000))
+			s.push(partitions(2, 1000)) // made anew, so it must be told again
+			s.refuse(wire.TopicNotExist)
+		}
 	})
 	t.Run("key in a header", func(t *testing.T) {
 		s := newStage(t, partitions(1, 1000))

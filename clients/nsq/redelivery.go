@@ -7,11 +7,12 @@ import (
 )
 
 // screen squares a new parcel with earlier deliveries of its messages, their
-// twins, and reports whether any might exist. A first delivery can have one
-// only on another connection, because a broker that restarts counts attempts
-// afresh. So the usual cost is two comparisons for a whole parcel.
+// twins, and reports whether any might exist. A broker that restarts and a new
+// leader count attempts afresh, so a first delivery can have one on another
+// connection, or from before a new route. The usual cost is a few comparisons
+// for a whole parcel.
 func (in *inbox) screen(p *parcel) bool {
-	again := p.attempts > 1
+	again := p.session.mayRepeat(p) || p.attempts > 1
 	if !again && len(in.sessions) == 1 {
 		return false
 	}
@@ -45,6 +46,17 @@ func (in *inbox) screen(p *parcel) bool {
 		}
 	})
 	return true
+}
+
+// mayRepeat notes p's ids, and reports whether the session had got as far
+// before the latest route.
+func (s *session) mayRepeat(p *parcel) bool {
+	i := int(p.first.Partition())
+	if i >= len(s.highest) {
+		s.highest = append(s.highest, make([]message.ID, i+1-len(s.highest))...)
+	}
+	s.highest[i] = max(s.highest[i], p.first+message.ID(len(p.messages)-1))
+	return i < len(s.repeatsTo) && p.first <= s.repeatsTo[i]
 }
 
 // overlap returns the indexes of the parcel's messages that are among ids.

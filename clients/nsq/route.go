@@ -2,28 +2,31 @@ package nsq
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"math/rand/v2"
+	"slices"
 	"time"
 
 	"example.com/strand/internal/wire"
 )
 
-// tickInterval is how late a deadline may be noticed. One clock serves all
-// batches, and runs only while there are some.
-const tickInterval = 20 * time.Millisecond
-
-var (
-	errPubTimeout = fmt.Errorf("not confirmed within PubTimeout: %w", context.DeadlineExceeded)
-	errStalled    = errors.New("the node stopped answering")
-)
-
-// dispatch gets a lane's batches moving. The lock is held.
+// dispatch gets a lane's batches moving, after anything has happened to it. The
+// lock is held.
 func (p *TopicProducerMgr) dispatch(l *lane) {
+	t := l.topic
+	if t.unsettled != nil && t.noteIfSettled(l) {
+		p.steer(t)
+		return
+	}
+	if l.closed {
+		for _, other := range t.evacuate(l) {
+			p.launch(other)
+		}
+	}
+	p.launch(l)
+}
+
+func (p *TopicProducerMgr) launch(l *lane) {
 	if l.stranded() {
-		p.refresh(l.topic)
+		p.refresh(l.topic, l.rest.begin(time.Now()))
 	} else if l.link != nil && !l.listed && l.flying < len(l.queue) {
 		l.listed = true
 		l.link.ready = append(l.link.ready, l)
@@ -31,147 +34,77 @@ func (p *TopicProducerMgr) dispatch(l *lane) {
 	}
 }
 
-// refresh fetches t's route in the background. The lock is held.
-func (p *TopicProducerMgr) refresh(t *topic) {
-	if !t.resolving && p.ctx.Err() == nil {
-		t.resolving = true
-		p.wg.Go(func() { p.resolve(t) })
-	}
-}
-
-// resolve asks for t's route until no call is held up. Every retry passes
-// through here, and so through its pause.
-func (p *TopicProducerMgr) resolve(t *topic) {
-	for again, first := true, true; again; first = false {
-		p.mu.Lock()
-		tries := t.tries
-		t.tries++
-		p.mu.Unlock()
-		if !pause(p.ctx, tries) {
-			return
-		}
-		route, home, err := p.askRoute(t)
-
-		p.mu.Lock()
-		switch code := codeOf(err); {
-		case err == nil:
-			p.follow(t, route, home)
-		case code == wire.TopicNotExist || code == wire.BadTopic || incompatible(err) || errors.Is(err, ErrNotConnected):
-			t.abort(err)
-		case p.ctx.Err() == nil:
-			t.trouble = err
-		}
-		again = t.stranded()
-		t.resolving = again
-		p.mu.Unlock()
-		if err != nil && p.ctx.Err() == nil {
-			p.log(retryLevel(first), "cannot reach the topic", "topic", t.name, "error", err)
-		}
-	}
-}
-
-func (p *TopicProducerMgr) askRoute(t *topic) (wire.Route, *link, error) {
-	address, err := p.anyNode()
-	if err != nil {
-		return wire.Route{}, nil, err
-	}
-	answer := make(chan reply, 1)
-	p.mu.Lock()
-	home := p.link(address)
-	home.questions = append(home.questions, request{command: routeCommand(t.name, t.keyed), answer: answer})
-	home.wake.raise()
-	p.mu.Unlock()
-	r := <-answer // a link answers all its questions before it goes
-	route, err := parseRoute(r.data, r.err)
-	return route, home, err
-}
-
-// anyNode prefers a node that is connected.
-func (p *TopicProducerMgr) anyNode() (string, error) {
-	address := p.node
-	p.mu.Lock()
-	for _, k := range p.links {
-		if k.conn != nil {
-			address = k.address
-		}
-	}
-	p.mu.Unlock()
-	if address != "" {
-		return address, nil
-	}
-	nodes, err := p.directory.nodes(p.ctx)
-	if err != nil {
-		return "", err
-	}
-	return nodes[rand.N(len(nodes))], nil
-}
-
-// follow links t's lanes to the leaders that home named. The lock is held.
-func (p *TopicProducerMgr) follow(t *topic, route wire.Route, home *link) {
-	if !t.adopt(route, home.conn.features) {
+// follow acts on a route that k sent, asked or unasked. declared says that it
+// answers a ROUTE with own-hash. The lock is held.
+func (p *TopicProducerMgr) follow(t *topic, route wire.Route, k *link, declared bool) {
+	sender := p.nameOf(k, route)
+	nameSender(route.Leaders, sender)
+	nameSender(route.Nodes, sender)
+	same := t.lanes != nil && route.ID.Topic() == t.latest.ID.Topic()
+	switch {
+	case t.outdated(route):
+		t.declared = t.declared || declared && same
+	case t.ownsKeys() && !same && !declared:
+		// This topic has yet to be told how its keys are placed.
+		p.refresh(t, time.Now())
 		return
-	}
-	p.checkOrdered(t) // it may have been made anew under calls that are queued
-	for i, l := range t.lanes {
-		if l.flying == 0 {
-			if k := p.link(cmp.Or(route.Leaders[i], home.address)); k != l.link {
-				l.link, l.listed = k, false
-			}
-			p.dispatch(l)
+	default:
+		t.declared = t.declared || declared
+		if len(route.Nodes) > 0 {
+			p.nodes = route.Nodes
 		}
+		t.adopt(route, k.conn.features)
+		p.checkOrdered(t) // it may have been made anew under calls that are queued
+	}
+	t.inquiry.end()
+	if t.keepsCallersWaiting() {
+		p.refresh(t, time.Now())
+	}
+	p.steer(t)
+}
+
+// nameOf returns what the other nodes call the sender of a route. The user may
+// have another name for the seed, and changing between the two would look like
+// a change of leader. It is the one known node that its own route does not name.
+func (p *TopicProducerMgr) nameOf(k *link, route wire.Route) string {
+	if k.address == p.node && len(p.nodes) > 1 && len(p.nodes) == len(route.Nodes) && !slices.Contains(p.nodes, p.node) {
+		unnamed := slices.DeleteFunc(slices.Clone(p.nodes), func(n string) bool { return slices.Contains(route.Nodes, n) })
+		if len(unnamed) == 1 {
+			return unnamed[0]
+		}
+	}
+	return k.address
+}
+
+// nameSender fills in the blanks that a node leaves for itself in a route.
+func nameSender(addresses []string, sender string) {
+	for i, address := range addresses {
+		addresses[i] = cmp.Or(address, sender)
+	}
+}
+
+// steer links to their leaders the lanes that have rested enough. The lock is held.
+func (p *TopicProducerMgr) steer(t *topic) {
+	now := time.Now()
+	for _, l := range t.lanes {
+		if l.link == nil && l.flying == 0 && l.rest.end(now) {
+			l.link, l.listed = p.link(l.leader), false
+		}
+		p.dispatch(l)
 	}
 	p.ledger.changed.announce()
 }
 
-func (p *TopicProducerMgr) startClock() {
-	if !p.ticking {
-		p.ticking = true
-		p.clock.Reset(tickInterval)
+// takePush takes a FrameRoute.
+func (p *TopicProducerMgr) takePush(k *link, data []byte) error {
+	route, err := parseRoute(data, nil)
+	if err != nil {
+		return err
 	}
-}
-
-func (p *TopicProducerMgr) keepTime() {
-	for {
-		select {
-		case <-p.clock.C:
-			p.tick(time.Now())
-		case <-p.ctx.Done():
-			return
-		}
-	}
-}
-
-// tick fails overdue batches, and drops a connection that has gone quiet while
-// there is still time to retry on another.
-func (p *TopicProducerMgr) tick(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.ticking = false
-	for t := range p.busy {
-		overdue := func(b *batch) error {
-			if now.Before(b.deadline) {
-				return nil
-			}
-			return gaveUp(errPubTimeout, t.trouble)
-		}
-		idle := true
-		for _, l := range t.lanes {
-			l.abort(overdue)
-			p.dispatch(l)
-			idle = idle && len(l.queue) == 0
-		}
-		if idle {
-			delete(p.busy, t)
-		} else {
-			p.startClock()
-		}
+	if t := p.topics[route.Topic]; t != nil {
+		p.follow(t, route, k, false)
 	}
-	for _, k := range p.links {
-		if len(k.pending) > 0 {
-			p.startClock()
-			if now.Sub(k.heard) > max(p.cfg.PubTimeout/2, time.Second) {
-				k.cancel(errStalled)
-			}
-		}
-	}
+	return nil
 }

@@ -34,6 +34,8 @@ func (c *Consumer) readMessages(conn *conn, s *session) error {
 			if p, err = s.unpack(data, int(s.peakReady.Load())); err == nil {
 				err = c.inbox.admit(p)
 			}
+		case typ == wire.FrameRoute:
+			err = c.takeRoute(s, data)
 		case typ == wire.FrameResponse:
 			err = c.takeResponse(s, data)
 		case typ == wire.FrameError:
@@ -43,7 +45,7 @@ func (c *Consumer) readMessages(conn *conn, s *session) error {
 				s.touchRefused()
 			}
 			if code == wire.FinFailed || code == wire.ReqFailed || code == wire.TouchFailed {
-				c.log(LogLevelWarning, "a response came after its message's timeout", "node", s.address, "error", err)
+				c.logStray(s, err)
 				err = nil
 			}
 		default:
@@ -52,6 +54,16 @@ func (c *Consumer) readMessages(conn *conn, s *session) error {
 		if err != nil {
 			return err
 		}
+	}
+}
+
+// logStray logs a response to a message that was no longer in flight. Unless it
+// was late, a change of leader explains it, and the user has nothing to mend.
+func (c *Consumer) logStray(s *session, err error) {
+	if s.late.Swap(false) {
+		c.log(LogLevelWarning, "a response came after its message's timeout", "node", s.address, "error", err)
+	} else {
+		c.log(LogLevelDebug, "a response was for a message that is no longer in flight", "node", s.address, "error", err)
 	}
 }
 

@@ -22,6 +22,12 @@ type session struct {
 	maxReady   int
 	wake       signal       // for its writer
 	peakReady  atomic.Int64 // read without the lock
+	late       atomic.Bool  // some response was sent after its message may have timed out
+
+	route     *wire.Route  // the latest that it pushed, if any
+	deposed   []bool       // by partition
+	highest   []message.ID // delivered, by partition
+	repeatsTo []message.ID // what highest was when a route last came
 
 	held      []holding
 	open      int // messages that have not ended
@@ -33,7 +39,8 @@ type session struct {
 
 	commands []byte
 	fins     []message.Span
-	finished recentIDs // fins that were sent
+	oldest   time.Duration // the first arrival among the messages that those answer
+	finished recentIDs     // fins that were sent
 	woken    bool
 	renewal  renewal
 }
@@ -52,6 +59,7 @@ func newSession(in *inbox, address string, f *wire.Features) *session {
 		maxTimeout: fromMillis(f.MaxMsgTimeout),
 		maxReady:   min(f.MaxRdyCount, math.MaxInt32),
 		wake:       newSignal(),
+		oldest:     math.MaxInt64,
 	}
 }
 
@@ -128,6 +136,10 @@ func (s *session) drainedFor() (time.Duration, bool) {
 
 // flush appends all that is owed to buf, and reports whether it is the last.
 func (s *session) flush(buf []byte) ([]byte, bool) {
+	if s.inbox.clock()-s.oldest > s.lease() {
+		s.late.Store(true)
+	}
+	s.oldest = math.MaxInt64
 	buf = append(buf, s.commands...)
 	s.finished.add(s.fins, s.inbox.window.flood())
 	// Timeouts can leave more ids to finish than one FIN_BATCH may name.

@@ -1,7 +1,9 @@
 package nsq
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,7 +12,10 @@ import (
 
 // publish queues c and waits for its outcome.
 func (p *TopicProducerMgr) publish(ctx context.Context, topic string, c call) (NewMessageID, uint64, uint32, error) {
-	t := p.submit(ctx, topic, &c)
+	return p.await(ctx, p.submit(ctx, topic, &c))
+}
+
+func (p *TopicProducerMgr) await(ctx context.Context, t ticket) (NewMessageID, uint64, uint32, error) {
 	for t.batch != nil {
 		if cancelled := ctx.Done(); cancelled == nil {
 			<-t.batch.done
@@ -26,9 +31,26 @@ func (p *TopicProducerMgr) publish(ctx context.Context, topic string, c call) (N
 		if t.batch.moved == nil {
 			break
 		}
-		t = t.batch.moved[t.part]
+		if t = t.batch.moved[t.part]; t.pieces != nil {
+			return 0, 0, 0, p.awaitPieces(ctx, *t.pieces)
+		}
 	}
 	return t.outcome()
+}
+
+// awaitPieces returns the outcome of a call that was split. It is refused only
+// if every piece is.
+func (p *TopicProducerMgr) awaitPieces(ctx context.Context, pieces []ticket) (failure error) {
+	stored := false
+	for _, piece := range pieces {
+		_, _, _, err := p.await(ctx, piece)
+		stored = stored || err == nil || errors.Is(err, ErrOutcomeUnknown)
+		failure = cmp.Or(failure, err)
+	}
+	if failure == nil || !stored {
+		return failure
+	}
+	return unknown(fmt.Errorf("the topic grew, the call was split, and a part failed: %s", failure.Error()))
 }
 
 // submit checks c and puts it in a batch.
@@ -56,7 +78,7 @@ func (p *TopicProducerMgr) submit(ctx context.Context, name string, c *call) tic
 	}
 	queued := t.add(c)
 	if queued.err != nil {
-		p.refresh(t) // the limits that refused it may be out of date
+		p.refresh(t, time.Now()) // the limits that refused it may be out of date
 		return queued
 	}
 	if c.keyed {
@@ -94,14 +116,15 @@ func (p *TopicProducerMgr) topic(name string) (*topic, error) {
 		if err := message.CheckName(name); err != nil {
 			return nil, fmt.Errorf("topic %w", err)
 		}
-		t = &topic{name: name, cfg: &p.cfg, ledger: &p.ledger, waiters: map[*waiter]struct{}{}}
+		t = &topic{name: name, cfg: &p.cfg, ledger: &p.ledger, ownHash: p.ownHash, waiters: map[*waiter]struct{}{}}
+		t.inquiry = inquiry{watchers: map[*link]time.Time{}, wake: newSignal()}
 		p.topics[name] = t
 	}
 	return t, nil
 }
 
 func (p *TopicProducerMgr) admits(t *topic, c *call) bool {
-	return t.lanes != nil && p.ledger.queuedBytes < p.cfg.MaxQueuedBytes &&
+	return t.routes(c.keyed) && p.ledger.queuedBytes < p.cfg.MaxQueuedBytes &&
 		(c.txn == nil || p.ledger.hasRoomFor(c.txn.done))
 }
 
@@ -111,8 +134,8 @@ func (p *TopicProducerMgr) awaitAdmission(ctx context.Context, t *topic, c *call
 	w := &waiter{call: *c}
 	t.waiters[w] = struct{}{}
 	defer delete(t.waiters, w)
-	if t.lanes == nil {
-		p.refresh(t)
+	if !t.routes(c.keyed) {
+		p.refresh(t, time.Now())
 	}
 	for {
 		err := p.awaitChange(ctx)
@@ -121,7 +144,7 @@ func (p *TopicProducerMgr) awaitAdmission(ctx context.Context, t *topic, c *call
 			return ErrClosed
 		case w.err != nil:
 			return w.err
-		case err != nil && t.lanes == nil:
+		case err != nil && !t.routes(c.keyed):
 			return gaveUp(fmt.Errorf("found no route to topic %s: %w", t.name, err), t.trouble)
 		case err != nil:
 			return gaveUp(fmt.Errorf("the queue stayed full of unconfirmed messages or unread outcomes: %w", err), t.trouble)

@@ -3,7 +3,6 @@ package nsq
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"example.com/strand/internal/message"
@@ -16,18 +15,26 @@ type topic struct {
 	cfg    *Config
 	ledger *ledger
 
-	route   wire.Route
+	route   wire.Route // what the lanes were made for
+	latest  wire.Route
+	trusted bool // latest outranks routes that look older
 	limits  wire.Features
-	lanes   []*lane // nil until the first route arrives
-	cursor  int     // the lane for keyless calls
-	waiters map[*waiter]struct{}
+	inquiry inquiry
 
-	keyed     bool  // if it has to be created, it must be ordered
-	warned    bool  // that it has keys and is not ordered
-	resolving bool  // a goroutine is fetching its route
-	tries     int   // at routing it, since a batch was last stored
-	trouble   error // the latest reason to retry
+	lanes     []*lane            // nil until the first route arrives
+	open      []*lane            // those that are not closed
+	unsettled map[*lane]struct{} // while the lanes wait to be replaced, those that hold that up
+	cursor    int                // for keyless calls: in lanes if the topic is ordered, or else in open
+	waiters   map[*waiter]struct{}
+
+	keyed    bool  // if it has to be created, it must be ordered
+	ownHash  bool  // the Hasher is not the broker's
+	declared bool  // the broker has been told so
+	warned   bool  // that it has keys and is not ordered
+	trouble  error // the latest reason to retry
 }
+
+var errKeysApart = errors.New("the keys of one call belong to different partitions")
 
 // waiter is a call that is waiting for the route or for room.
 type waiter struct {
@@ -57,18 +64,17 @@ func (t *topic) place(c *call) (*lane, error) {
 		return nil, ErrProtocol{fmt.Sprintf("%s topic %s takes no headers", wire.ExtNotSupported, t.name)}
 	case len(t.lanes) == 1:
 		return t.lanes[0], nil
-	case !c.keyed:
-		if !t.route.Ordered && t.lanes[t.cursor].open(c) == nil {
-			t.cursor = (t.cursor + 1) % len(t.lanes)
-		}
+	case !c.keyed && t.route.Ordered:
 		return t.lanes[t.cursor], nil
+	case !c.keyed:
+		return t.rotate(c), nil
 	}
 	var chosen *lane
 	for i := range c.labels {
 		if key := c.labels[i].Key; len(key) > 0 {
 			l := t.lanes[t.partitionOf(key)]
 			if chosen != nil && l != chosen {
-				return nil, errors.New("the keys of one call belong to different partitions")
+				return nil, errKeysApart
 			}
 			chosen = l
 		}
@@ -76,48 +82,35 @@ func (t *topic) place(c *call) (*lane, error) {
 	return chosen, nil
 }
 
+// rotate fills a batch in each open lane in turn.
+func (t *topic) rotate(c *call) *lane {
+	lanes := t.open
+	if len(lanes) == 0 {
+		lanes = t.lanes
+	}
+	if t.cursor >= len(lanes) || lanes[t.cursor].open(c) == nil {
+		t.cursor = (t.cursor + 1) % len(lanes)
+	}
+	return lanes[t.cursor]
+}
+
 func (t *topic) partitionOf(key []byte) message.Partition {
 	return message.Partition(hashKey(t.cfg.Hasher, key) % uint32(len(t.lanes)))
 }
 
-// adopt takes a route. If keys now map to other partitions, it moves what is
-// queued; or it reports false, because batches in flight must land first.
-func (t *topic) adopt(route wire.Route, limits wire.Features) bool {
-	old := t.lanes
-	if route.ID == t.route.ID && len(route.Leaders) == len(old) {
-		t.route, t.limits = route, limits
-		return true
-	}
-	for _, l := range old {
-		l.link = nil
-	}
-	if slices.ContainsFunc(old, func(l *lane) bool { return l.flying > 0 }) {
-		return false
-	}
-	t.route, t.limits = route, limits
-	t.lanes, t.cursor = make([]*lane, len(route.Leaders)), rand.N(len(route.Leaders))
-	for i := range t.lanes {
-		t.lanes[i] = &lane{topic: t, partition: message.Partition(i)}
-	}
-	broken := t.newBrokenKeys()
-	for _, l := range old {
-		for _, b := range l.queue {
-			if b.inDoubt {
-				b.doom = errors.New("the topic's partitions changed before the broker answered")
-				t.fail(b, broken)
-			} else {
-				t.move(b, broken, t.add)
-			}
-		}
-		l.queue = nil
-	}
-	t.failWaiters(broken)
-	return true
+// ownsKeys reports whether keys are placed in a way that the broker cannot follow.
+func (t *topic) ownsKeys() bool { return t.keyed && t.ownHash }
+
+// routes reports whether enough is known of the topic to queue a call.
+func (t *topic) routes(keyed bool) bool {
+	return t.lanes != nil && (!keyed || !t.ownHash || t.declared)
 }
+
+func (t *topic) keepsCallersWaiting() bool { return len(t.waiters) > 0 && !t.routes(t.keyed) }
 
 // stranded reports whether any call is held up for want of a route.
 func (t *topic) stranded() bool {
-	return t.lanes == nil && len(t.waiters) > 0 || slices.ContainsFunc(t.lanes, (*lane).stranded)
+	return t.keepsCallersWaiting() || slices.ContainsFunc(t.lanes, (*lane).stranded)
 }
 
 func (l *lane) stranded() bool { return l.link == nil && l.flying == 0 && len(l.queue) > 0 }

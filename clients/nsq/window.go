@@ -12,7 +12,7 @@ type window struct {
 	isFixed   bool
 	handlers  int
 	gathering bool
-	peak      int // the most that the nodes were ever allowed together
+	peak      int // the sum of the most that each node was ever allowed
 }
 
 // size gives each handler one message to work on and one at hand.
@@ -37,20 +37,23 @@ func (in *inbox) resize(change func(*window)) {
 	in.share()
 }
 
-// share divides the window among the nodes. Each gets at least one, so that a
-// small window starves none.
+// share divides the window among the nodes that can deliver. Each gets at least
+// one, so that a small window starves none.
 func (in *inbox) share() {
-	size, nodes, i, total := in.window.size(), in.stats.Connections, 0, 0
+	size, serving, total := in.window.size(), in.survey(), 0
 	for _, s := range in.sessions {
 		if s.dead {
 			continue
 		}
-		n := size / nodes
-		if i++; i <= size%nodes {
-			n++
+		n := 0
+		if i := slices.Index(serving, s); i >= 0 {
+			if n = size / len(serving); i < size%len(serving) {
+				n++
+			}
+			n = min(max(n, min(size, 1)), s.maxReady)
 		}
-		s.setReady(min(max(n, min(size, 1)), s.maxReady))
-		total += s.ready
+		s.setReady(n)
+		total += int(s.peakReady.Load())
 	}
 	in.window.peak = max(in.window.peak, total)
 }

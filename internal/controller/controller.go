@@ -1,25 +1,25 @@
 // Package controller keeps the catalog on a Raft log, so that a change is
-// durable before anyone acts on it. A standalone node is a cluster of one voter.
+// durable before anyone acts on it.
+//
+// A standalone node embeds a [Controller], which is a cluster of one voter with
+// no network. In a cluster each nsqlookupd runs a [Member], and each node has a
+// [Client], whose session with the leading member feeds it every command.
 package controller
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/datadir"
 )
-
-// ErrClosed reports a command proposed after Close.
-var ErrClosed = errors.New("controller is closed")
 
 const (
 	// A lone voter renews its own lease, so no stall can depose it. This only
@@ -42,15 +42,12 @@ type Config struct {
 
 // Controller owns a catalog. It is safe for concurrent use.
 type Controller struct {
-	raft  *raft.Raft
-	store *store
-	fsm   *fsm
+	*engine
 
 	// turn admits one command at a time. A failed write deposes the leader,
 	// which would leave the outcome of any other command in flight unknown.
-	turn   chan struct{}
-	closed chan struct{}
-	stop   func() error
+	turn chan struct{}
+	stop func() error
 }
 
 // Open starts a controller, and returns once it leads and has applied its whole log.
@@ -59,14 +56,9 @@ func Open(ctx context.Context, c Config) (*Controller, error) {
 }
 
 func raftConfig(c Config) *raft.Config {
-	conf := raft.DefaultConfig()
-	conf.LocalID = raft.ServerID(strconv.FormatUint(uint64(c.ID), 10))
-	conf.Logger = newRaftLogger(cmp.Or(c.Logger, slog.Default()))
-	conf.HeartbeatTimeout = 2 * heartbeatTimeout // lowered by lead
-	conf.LeaderLeaseTimeout = heartbeatTimeout
-	conf.SnapshotInterval = 5 * time.Second
-	conf.SnapshotThreshold = 1024
-	conf.TrailingLogs = 256
+	conf := baseConfig(c.Logger, heartbeatTimeout)
+	conf.LocalID = serverID(c.ID)
+	conf.ElectionTimeout = time.Second // time for its own vote to reach a slow disk
 	return conf
 }
 
@@ -88,20 +80,23 @@ func open(ctx context.Context, c Config, conf *raft.Config, openDB dbOpener) (*C
 
 func start(dir string, conf *raft.Config, openDB dbOpener) (*Controller, error) {
 	_, transport := raft.NewInmemTransport(raft.ServerAddress(conf.LocalID))
-	db, snapshots, err := openFolder(dir, conf, transport, openDB)
+	self := raft.Server{ID: conf.LocalID, Address: transport.LocalAddr()}
+	f, err := openFolder(dir, conf.Logger, openDB, func(f *folder) error {
+		return raft.BootstrapCluster(conf, f.db, f.db, f.snapshots, transport, raft.Configuration{Servers: []raft.Server{self}})
+	})
 	if err != nil {
 		return nil, err
 	}
-	c := &Controller{fsm: &fsm{state: catalog.New()}, turn: make(chan struct{}, 1), closed: make(chan struct{})}
-	c.store = &store{database: db, closed: c.closed}
-	c.stop = sync.OnceValue(c.shutDown)
-	if c.raft, err = raft.NewRaft(conf, c.fsm, c.store, c.store, snapshots, transport); err != nil {
-		return nil, errors.Join(cmp.Or(c.fsm.err(), err), db.Close())
+	if err := f.checkLogReachesSnapshot(); err != nil {
+		return nil, errors.Join(err, f.db.Close())
 	}
-	return c, nil
+	c := &Controller{turn: make(chan struct{}, 1)}
+	c.stop = sync.OnceValue(c.shutDown)
+	c.engine, err = startEngine(conf, f, transport)
+	return c, err
 }
 
-// lead wins the election and waits for the log to be applied.
+// lead wins the election, waits for the log to be applied, and founds the cluster if it is new.
 func (c *Controller) lead(ctx context.Context, id raft.ServerID) error {
 	voters := c.raft.GetConfiguration().Configuration().Servers
 	if len(voters) == 0 {
@@ -110,17 +105,16 @@ func (c *Controller) lead(ctx context.Context, id raft.ServerID) error {
 	if !slices.ContainsFunc(voters, func(s raft.Server) bool { return s.ID == id }) {
 		return fmt.Errorf("it belongs to node %s, not to node %s", voters[0].ID, id)
 	}
-	// Lowering the timeout makes a follower look for a leader now. Having never
-	// heard from one, it stands at once.
-	conf := c.raft.ReloadableConfig()
-	conf.HeartbeatTimeout = heartbeatTimeout
-	if err := c.raft.ReloadConfig(conf); err != nil {
+	if err := c.standNow(); err != nil {
 		return err
 	}
 	if err := c.commit(ctx, func() error { return c.raft.Barrier(enqueueTimeout).Error() }); err != nil {
 		return err
 	}
-	return c.fsm.err()
+	if err := c.fsm.err(); err != nil || c.Catalog().Cluster() != 0 {
+		return err
+	}
+	return c.Propose(ctx, catalog.Found{Cluster: datadir.NewID[catalog.ClusterID]()})
 }
 
 // Catalog returns the catalog, which is the same for the controller's whole
@@ -139,14 +133,13 @@ func (c *Controller) Propose(ctx context.Context, cmd catalog.Command) error {
 	}
 	var future raft.ApplyFuture
 	err = c.commit(ctx, func() error {
-		future = c.raft.Apply(data, enqueueTimeout)
+		future = c.raft.ApplyLog(newEntry(data), enqueueTimeout)
 		return future.Error()
 	})
 	if err != nil {
 		return fmt.Errorf("change the catalog: %w", err)
 	}
-	err, _ = future.Response().(error)
-	return err
+	return answerOf(future)
 }
 
 // commit repeats attempt for as long as Raft turns it away unwritten, unless
@@ -184,7 +177,7 @@ func (c *Controller) shutDown() error {
 	// Raft never answers a command that is committed but unapplied when it stops.
 	c.turn <- struct{}{}
 	defer func() { <-c.turn }()
-	return errors.Join(c.raft.Shutdown().Error(), c.store.Close())
+	return c.release()
 }
 
 func isClosed(ch <-chan struct{}) bool {

@@ -3,12 +3,16 @@ package controller
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
+	"syscall"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
@@ -19,7 +23,7 @@ import (
 
 // A controller's folder holds:
 //
-//	raft.db             the log, term and vote
+//	raft.db             the log, term and vote, and a member's id
 //	snapshots/<name>/   the catalog as of one log index
 //
 // Either is built under a name that ends in .tmp, and renamed when complete.
@@ -43,87 +47,136 @@ func openBolt(path string) (database, error) {
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("%s is in use by another process", path)
 	}
-	if err != nil {
+	if _, fromSystem := errors.AsType[syscall.Errno](err); fromSystem {
 		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s: %w", errDamaged, path, err)
 	}
 	return db, nil
 }
 
-// openFolder opens dir, first making it a cluster of one if it is new.
-func openFolder(dir string, conf *raft.Config, transport raft.Transport, openDB dbOpener) (database, raft.SnapshotStore, error) {
+// folder is an open folder, whose log and snapshot have been read through.
+type folder struct {
+	db        database
+	snapshots *snapshotStore
+	covered   uint64 // the last entry that the snapshot holds
+	snapshot  []byte // nil if there is none
+	last      uint64 // the last entry in the log
+}
+
+// openFolder opens dir. If it is new, prepare writes what its log starts with.
+func openFolder(dir string, logger hclog.Logger, openDB dbOpener, prepare func(*folder) error) (*folder, error) {
 	if err := vfs.MakeFolder(dir); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	// The log is cut behind the newest snapshot, so an older one is of no use.
-	files, err := raft.NewFileSnapshotStoreWithLogger(dir, 1, conf.Logger)
+	files, err := raft.NewFileSnapshotStoreWithLogger(dir, 1, logger)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	snapshots := &snapshotStore{files, filepath.Join(dir, snapshotsDir)}
+	f := &folder{snapshots: &snapshotStore{files, filepath.Join(dir, snapshotsDir)}}
+	if err := f.readSnapshot(); err != nil {
+		return nil, err
+	}
 	path := filepath.Join(dir, LogFile)
 	if _, err = os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		err = bootstrap(path, conf, snapshots, transport, openDB)
+		err = f.createLog(path, openDB, prepare)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	// On every start, because the last may have been killed just before it.
 	if err := errors.Join(syncDir(filepath.Dir(filepath.Clean(dir))), syncDir(dir)); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	db, err := openDB(path)
-	if err != nil {
-		return nil, nil, err
+	if err := f.openLog(path, openDB); err != nil {
+		return nil, err
 	}
-	if err := errors.Join(snapshots.sweep(), checkLog(db, snapshots)); err != nil {
-		return nil, nil, errors.Join(err, db.Close())
-	}
-	return db, snapshots, nil
+	return f, nil
 }
 
-// bootstrap writes the first log aside and renames it, because neither bbolt's
+func (f *folder) readSnapshot() error {
+	list, err := f.snapshots.List()
+	if err != nil || len(list) == 0 {
+		return err
+	}
+	f.covered = list[0].Index
+	_, r, err := f.snapshots.Open(list[0].ID) // which checks its sum
+	if err == nil {
+		f.snapshot, err = io.ReadAll(r)
+		err = errors.Join(err, r.Close())
+	}
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w: snapshot %s: %w", errDamaged, list[0].ID, err)
+	}
+	return err
+}
+
+// createLog writes the first log aside and renames it, because neither bbolt's
 // first write nor Raft's bootstrap is atomic.
-func bootstrap(path string, conf *raft.Config, snapshots raft.SnapshotStore, transport raft.Transport, openDB dbOpener) error {
+func (f *folder) createLog(path string, openDB dbOpener, prepare func(*folder) error) (err error) {
+	if f.covered > 0 {
+		return fmt.Errorf("%w: it has a snapshot but no %s", errDamaged, LogFile)
+	}
 	if err := os.RemoveAll(path + unfinished); err != nil {
 		return err
 	}
-	db, err := openDB(path + unfinished)
-	if err != nil {
+	if f.db, err = openDB(path + unfinished); err != nil {
 		return err
 	}
-	self := raft.Server{ID: conf.LocalID, Address: transport.LocalAddr()}
-	err = raft.BootstrapCluster(conf, db, db, snapshots, transport, raft.Configuration{Servers: []raft.Server{self}})
-	if errors.Is(err, raft.ErrCantBootstrap) {
-		err = fmt.Errorf("%w: it has a snapshot but no %s", errDamaged, LogFile)
-	}
-	if err := errors.Join(err, db.Close()); err != nil {
+	if err := errors.Join(prepare(f), f.db.Close()); err != nil {
 		return err
 	}
 	return os.Rename(path+unfinished, path)
 }
 
-// checkLog makes sure that every entry after the snapshot can be read. Raft
-// panics on one that cannot.
-func checkLog(log raft.LogStore, snapshots raft.SnapshotStore) error {
-	list, err := snapshots.List()
-	if err != nil {
-		return err
-	}
-	last, err := log.LastIndex()
-	if err != nil {
-		return err
-	}
-	var covered uint64
-	if len(list) > 0 {
-		covered = list[0].Index
-	}
-	if last < covered {
-		return fmt.Errorf("%w: %s ends at entry %d, before its snapshot at %d", errDamaged, LogFile, last, covered)
-	}
-	for i := covered + 1; i <= last; i++ {
-		if err := log.GetLog(i, new(raft.Log)); err != nil {
-			return fmt.Errorf("%w: no snapshot covers entry %d, and %s cannot supply it: %w", errDamaged, i, LogFile, err)
+func (f *folder) openLog(path string, openDB dbOpener) (err error) {
+	// bbolt panics on a garbled page, and faults on a file that was cut short.
+	// It may then hold its own locks, so it is not closed.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %s: %v", errDamaged, path, cause)
 		}
+	}()
+	if f.db, err = openDB(path); err != nil {
+		return err
+	}
+	if err := errors.Join(f.snapshots.sweep(), f.checkLog()); err != nil {
+		return errors.Join(err, f.db.Close())
+	}
+	return nil
+}
+
+// checkLog makes sure that every entry can be read. Raft panics on one that cannot.
+func (f *folder) checkLog() error {
+	first, err := f.db.FirstIndex()
+	if err == nil {
+		f.last, err = f.db.LastIndex()
+	}
+	if err != nil {
+		return err
+	}
+	for i := max(1, min(first, f.covered+1)); i <= f.last; i++ {
+		var entry raft.Log
+		err := f.db.GetLog(i, &entry)
+		if err == nil {
+			err = checkEntry(&entry)
+		} else if i <= f.covered && errors.Is(err, raft.ErrLogNotFound) {
+			continue // a snapshot from the leader leaves a gap
+		}
+		if err != nil {
+			return fmt.Errorf("%w: %s cannot supply entry %d: %w", errDamaged, LogFile, i, err)
+		}
+	}
+	return nil
+}
+
+// checkLogReachesSnapshot is for a voter that is never sent a snapshot.
+func (f *folder) checkLogReachesSnapshot() error {
+	if f.last < f.covered {
+		return fmt.Errorf("%w: %s ends at entry %d, before its snapshot at %d", errDamaged, LogFile, f.last, f.covered)
 	}
 	return nil
 }

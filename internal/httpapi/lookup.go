@@ -97,25 +97,6 @@ func channelNames(t *catalog.Topic) []string {
 	return names
 }
 
-func (a *lookupAPI) listLookup(*request) (reply, error) {
-	type lookupd struct {
-		ID       string `json:"ID"`
-		Host     string `json:"NodeIP"`
-		TCPPort  int    `json:"TcpPort,string"`
-		HTTPPort int    `json:"HttpPort,string"`
-		RPCPort  int    `json:"RpcPort,string"`
-		Epoch    int    `json:"Epoch"`
-	}
-	self := lookupd{
-		ID: strconv.FormatUint(uint64(a.self.ID), 10), Host: a.self.BroadcastAddress,
-		TCPPort: a.self.TCPPort, HTTPPort: a.self.HTTPPort, RPCPort: a.self.TCPPort,
-	}
-	return objectOf(struct {
-		Nodes  []lookupd `json:"lookupdnodes"`
-		Leader lookupd   `json:"lookupdleader"`
-	}{[]lookupd{self}, self})
-}
-
 func (a *lookupAPI) topics(*request) (reply, error) {
 	names := []string{}
 	for _, t := range a.cluster.Catalog().Topics() {

@@ -11,6 +11,7 @@ import (
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/controller"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/vfs"
 	"example.com/strand/internal/wire"
@@ -87,6 +88,8 @@ var translations = []struct {
 	code   string
 }{
 	{broker.ErrUnavailable, http.StatusServiceUnavailable, string(wire.NotWritable)},
+	{controller.ErrUnavailable, http.StatusServiceUnavailable, "NO_QUORUM"},
+	{controller.ErrMemberNotFound, http.StatusNotFound, "MEMBER_NOT_FOUND"},
 	{broker.ErrBadPartition, http.StatusBadRequest, "INVALID_ARG_PARTITION"},
 	{broker.ErrEmpty, http.StatusBadRequest, "MSG_EMPTY"},
 	{broker.ErrTooBig, http.StatusRequestEntityTooLarge, "MSG_TOO_BIG"},

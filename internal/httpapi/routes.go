@@ -81,7 +81,7 @@ func newRouter(a *lookupAPI, logger *slog.Logger) router {
 
 	r.get("/ping", func(*request) (reply, error) { return replyOK, nil })
 	r.get("/lookup", a.lookup)
-	r.get("/listlookup", a.listLookup)
+	a.routeMembers(r)
 	r.get("/topics", a.topics)
 	r.get("/channels", a.channels)
 	r.get("/nodes", a.nodes)

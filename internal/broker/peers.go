@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -44,8 +45,19 @@ func (p *peers) setNodes(nodes []catalog.Node) { p.mesh.SetNodes(nodes) }
 func (p *peers) close() { p.mesh.Close() }
 
 // ServePeer serves another of the cluster's programs, which has sent
-// peer.Magic through in. It returns when it has finished with conn.
+// peer.Magic through in. It returns at once, and conn is the broker's.
 func (b *Broker) ServePeer(conn net.Conn, in io.Reader) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	if b.closed {
+		_ = conn.Close()
+		return
+	}
+	b.background.Go(func() { b.servePeer(conn, in) })
+}
+
+func (b *Broker) servePeer(conn net.Conn, in io.Reader) {
+	welcomed := context.AfterFunc(b.running, func() { _ = conn.Close() })
 	hello, err := peer.Welcome(conn, in, b.peers.hello, func(h peer.Hello) error {
 		switch known, _ := b.Catalog().Node(h.From); {
 		case b.config.Dial == nil:
@@ -60,7 +72,7 @@ func (b *Broker) ServePeer(conn net.Conn, in io.Reader) {
 		}
 		return nil
 	})
-	switch {
+	switch welcomed(); {
 	case err != nil:
 		b.config.Logger.Warn("refusing a peer", "address", conn.RemoteAddr(), "error", err)
 	case hello.Purpose == peer.Link:

@@ -73,7 +73,7 @@ func (b *Broker) reconcile(name string) (*Topic, error) {
 	delete(b.stale, name)
 	t, closed := b.topics[name], b.closed
 	b.mu.Unlock()
-	spec := b.Catalog().Topic(name)
+	spec, revision := b.Catalog().TopicAt(name)
 	if closed || b.superseded() != nil {
 		return nil, ErrUnavailable
 	}
@@ -97,7 +97,7 @@ func (b *Broker) reconcile(name string) (*Topic, error) {
 	} else if t.Spec() == spec {
 		return t, nil
 	}
-	dropped := t.adopt(spec)
+	dropped := t.adopt(spec, revision)
 	if fresh {
 		b.mu.Lock()
 		b.byID[t.id] = t // for the answers to what its replicas send
@@ -123,8 +123,8 @@ func (b *Broker) reconcile(name string) (*Topic, error) {
 
 // adopt makes spec the topic's, with a replica for each partition that it puts
 // on this node. It returns the replicas that the node no longer has.
-func (t *Topic) adopt(spec *catalog.Topic) (dropped []*partition.Replica) {
-	next := view{spec, make([]*partition.Replica, len(spec.Partitions))}
+func (t *Topic) adopt(spec *catalog.Topic, revision catalog.Revision) (dropped []*partition.Replica) {
+	next := view{spec, revision, make([]*partition.Replica, len(spec.Partitions))}
 	copy(next.replicas, t.view.Load().replicas)
 	for i, r := range next.replicas {
 		switch here := slices.Contains(spec.Partitions[i].Replicas, t.b.self.ID); {

@@ -76,6 +76,7 @@ func (r *rig) start() {
 	r.must(err)
 	r.Broker, err = broker.Open(r.t.Context(), r.config, catalog.Node{ID: 1}, r.keeper, watchedFS{r.fs, &r.reads}, guard)
 	r.must(err)
+	<-r.Loaded()
 }
 
 func (r *rig) stop() {

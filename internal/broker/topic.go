@@ -44,6 +44,7 @@ type Topic struct {
 // view is a topic at one moment.
 type view struct {
 	spec     *catalog.Topic
+	revision catalog.Revision     // of the catalog that spec was read from
 	replicas []*partition.Replica // by number; nil for those that are not here
 }
 
@@ -131,6 +132,12 @@ func (b *Broker) Topic(ctx context.Context, name string, ifMissing IfMissing) (*
 
 // Spec returns the topic as the catalog describes it.
 func (t *Topic) Spec() *catalog.Topic { return t.view.Load().spec }
+
+// SpecAt is Spec, with a revision of the catalog that had it. A later spec has a greater one, on any node.
+func (t *Topic) SpecAt() (*catalog.Topic, catalog.Revision) {
+	v := t.view.Load()
+	return v.spec, v.revision
+}
 
 // replica returns nil if the node does not hold the partition.
 func (t *Topic) replica(number message.Partition) *partition.Replica {

@@ -18,6 +18,7 @@ type statsFilter struct {
 	topic, channel string
 	partition      message.Partition
 	perPartition   bool
+	leaderOnly     bool
 	clients        bool
 }
 
@@ -27,7 +28,7 @@ func (a *nodeAPI) stats(r *request) (reply, error) {
 		perPartition: r.has("partition") || r.has("leaderOnly") || r.has("needClients"),
 	}
 	f.clients = r.boolean("include_clients", r.boolean("needClients", !f.perPartition))
-	r.boolean("leaderOnly", true) // a standalone node leads all that it has
+	f.leaderOnly = r.boolean("leaderOnly", false)
 	withMemory, format := r.boolean("include_mem", true), cmp.Or(r.query.Get("format"), "text")
 	if format != "text" && format != "json" {
 		r.refuse("format", "text or json")
@@ -68,7 +69,9 @@ func (f statsFilter) topicRows(topics []broker.TopicStats, self catalog.NodeID) 
 			continue
 		}
 		for number := range count {
-			if f.partition == message.AnyPartition || f.partition == number {
+			p := &t.Spec.Partitions[number]
+			here := p.LedBy(self) || !f.leaderOnly && slices.Contains(p.Replicas, self)
+			if here && (f.partition == message.AnyPartition || f.partition == number) {
 				row := f.topicRow(share{t, number, number + 1}, self)
 				row.Partition = strconv.Itoa(int(number))
 				row.FullName += "-" + row.Partition
@@ -97,7 +100,7 @@ func (f statsFilter) topicRow(s share, self catalog.NodeID) topicRow {
 		row.Messages += uint64(p.End)
 		row.Bytes += p.Bytes
 		row.DiskBytes += p.DiskBytes
-		row.Leader = row.Leader || t.Partitions[number].Leader == self
+		row.Leader = row.Leader || t.Partitions[number].LedBy(self)
 	}
 	row.BackendDepth = row.Depth
 	for _, ch := range t.Channels {

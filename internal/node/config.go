@@ -2,10 +2,12 @@ package node
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/daemon"
+	"example.com/strand/internal/message"
 	"example.com/strand/internal/nsqserver"
 	"example.com/strand/internal/wire"
 )
@@ -26,6 +28,14 @@ type Config struct {
 	// BroadcastAddress is the host that lookups name. If empty, it is that of
 	// TCPAddress, or the machine's name when listening on every interface.
 	BroadcastAddress string
+
+	// BroadcastTCPPort is the port that others are told to dial. Zero is that of TCPAddress.
+	BroadcastTCPPort int
+
+	// Lookupds are the TCP addresses of a cluster's controllers. With none the node is standalone.
+	Lookupds []string
+	// Zone names what the node may fail together with. Replicas are spread over zones.
+	Zone string
 
 	// MinFreeDisk is how many bytes publishes must leave free. Zero chooses by the disk's size.
 	MinFreeDisk int64
@@ -55,6 +65,11 @@ func (c *Config) check() error {
 		mostCount = 1 << 30
 		longest   = 100 * 365 * 24 * time.Hour // leaves room to add it to a clock
 	)
+	for _, address := range c.Lookupds {
+		if err := daemon.CheckAddress("--lookupd-tcp-address", address, "4160"); err != nil {
+			return err
+		}
+	}
 	b := &c.Broker
 	return cmp.Or(
 		daemon.Require(c.DataPath != "", "--data-path", "a folder, such as ./data", c.DataPath),
@@ -62,6 +77,9 @@ func (c *Config) check() error {
 		daemon.CheckAddress("--http-address", c.HTTPAddress, "4151"),
 		daemon.CheckAddress("--lookup-http-address", c.LookupHTTPAddress, "4161"),
 		daemon.CheckBroadcast(c.BroadcastAddress),
+		daemon.Within("--broadcast-tcp-port", c.BroadcastTCPPort, 0, math.MaxUint16),
+		daemon.Require(c.Zone == "" || message.CheckName(c.Zone) == nil, "--zone", "up to 64 letters, digits, dots, dashes and underscores", c.Zone),
+		daemon.Within("--catch-up-rate", b.CatchUpRate, 1<<20, mostBytes),
 		daemon.Within("--max-msg-size", b.MaxMsgSize, 1, wire.MaxBodyBytes),
 		daemon.Within("--max-body-size (which is at least --max-msg-size)", b.MaxBodySize, b.MaxMsgSize, wire.MaxBodyBytes),
 		daemon.Within("--max-rdy-count", b.MaxRdyCount, 1, mostCount),

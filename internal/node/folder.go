@@ -4,17 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/controller"
 	"example.com/strand/internal/datadir"
-	"example.com/strand/internal/vfs"
 )
 
 // A data folder holds:
 //
 //	identity   the format version, the node's id and its cluster's
-//	catalog/   the controller's files
+//	catalog/   a standalone node's controller
 //	topics/    the partitions
 //	reserve    space to give up when the disk fills
 const (
@@ -23,28 +23,33 @@ const (
 	catalogLog   = catalogDir + "/" + controller.LogFile
 )
 
-// checkWhole refuses a folder that has lost a part which was written before
-// others that it still has. A new catalog would hand out the ids of the topics
-// that are there, and so mix their messages into other topics.
-func checkWhole(fsys vfs.FS) error {
-	for _, part := range []struct{ file, before string }{
-		{identityFile, broker.TopicsDir},
-		{identityFile, catalogDir},
-		{catalogLog, broker.TopicsDir},
-	} {
-		later, err := fsys.List(part.before)
+// checkFolder refuses a folder that is not for this kind of node, or has lost a
+// part which was written before others that it still has. Another catalog would
+// hand out the ids of the topics that are there, and so mix their messages into
+// other topics.
+func checkFolder(f *datadir.Folder, clustered bool) error {
+	topics, err1 := f.Disk.List(broker.TopicsDir)
+	own, err2 := f.Disk.List(catalogDir)
+	for _, err := range []error{err1, err2} {
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		if len(later) == 0 {
-			continue
-		}
-		if _, err := fsys.Size(part.file); errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%s is missing although %s/ holds data: restore it, or start on an empty folder",
-				part.file, part.before)
-		} else if err != nil {
-			return err
-		}
+	}
+	missing := func(file, dir string) error {
+		return fmt.Errorf("%s is missing although %s/ holds data: restore it, or start on an empty folder", file, dir)
+	}
+	switch id := f.Identity; {
+	case id.Node == 0 && len(topics) > 0:
+		return missing(identityFile, broker.TopicsDir)
+	case id.Node == 0 && len(own) > 0:
+		return missing(identityFile, catalogDir)
+	case id.Cluster != 0 && !clustered:
+		return fmt.Errorf("the folder belongs to a node of cluster %d: give --lookupd-tcp-address, or start on an empty folder", id.Cluster)
+	case id.Cluster == 0 && clustered && len(own)+len(topics) > 0:
+		return errors.New("the folder belongs to a standalone node, which is a cluster of its own: " +
+			"leave out --lookupd-tcp-address, or join with an empty folder")
+	case !clustered && len(topics) > 0 && !slices.Contains(own, controller.LogFile):
+		return missing(catalogLog, broker.TopicsDir)
 	}
 	return nil
 }

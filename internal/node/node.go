@@ -1,13 +1,15 @@
-// Package node wires a standalone node: its data folder, controller, broker and doors.
+// Package node wires an nsqd: its data folder, controller, broker and doors.
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"path/filepath"
 
+	"example.com/strand/internal/admin"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/controller"
@@ -15,13 +17,14 @@ import (
 	"example.com/strand/internal/datadir"
 	"example.com/strand/internal/httpapi"
 	"example.com/strand/internal/nsqserver"
+	"example.com/strand/internal/peer"
 	"example.com/strand/internal/watermark"
 )
 
 // ReadyMessage is logged, with the addresses, once the node is serving.
 const ReadyMessage = daemon.ReadyMessage
 
-// Node is a running standalone node.
+// Node is a running nsqd.
 type Node struct {
 	tcp, http, lookup net.Listener // lookup may be nil
 	broker            *broker.Broker
@@ -41,7 +44,9 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	if err := n.open(ctx, &c); err != nil {
 		return nil, errors.Join(fmt.Errorf("--data-path %s: %w", c.DataPath, err), n.Close())
 	}
-	n.serve(&c)
+	if err := n.serve(ctx, &c); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
 
 	attrs := []any{"version", Version, "tcp", n.TCPAddress(), "http", n.HTTPAddress()}
 	if n.lookup != nil {
@@ -69,50 +74,77 @@ func (n *Node) open(ctx context.Context, c *Config) error {
 	if err != nil {
 		return err
 	}
+	self.TCPPort, self.Zone = cmp.Or(c.BroadcastTCPPort, self.TCPPort), c.Zone
 	folder, err := datadir.Open(c.DataPath, datadir.Nsqd)
 	if err != nil {
 		return err
 	}
 	n.parts.OnClose(folder.Close)
-	disk := folder.Disk
 
 	// Whatever refuses the folder comes before the first write to it.
-	if err := checkWhole(disk); err != nil {
+	if err := checkFolder(folder, len(c.Lookupds) > 0); err != nil {
 		return err
 	}
-	// On a full disk this frees the reserve, which the controller needs to start.
-	guard, err := watermark.New(disk, c.MinFreeDisk, c.Broker.Logger)
-	if err != nil {
-		return err
-	}
-	if folder.Identity.Node == 0 {
-		if err := folder.Save(datadir.Identity{Node: datadir.NewID[catalog.NodeID]()}); err != nil {
+	identity := folder.Identity
+	identity.Node = cmp.Or(identity.Node, datadir.NewID[catalog.NodeID]())
+	var ctl admin.Controller
+	if len(c.Lookupds) > 0 {
+		if ctl, err = n.join(ctx, c, identity); err != nil {
 			return err
 		}
+		identity.Cluster, c.Broker.Dial = ctl.Catalog().Cluster(), peer.TCP
 	}
-	self.ID = folder.Identity.Node
-	ctl, err := controller.Open(ctx, controller.Config{Dir: filepath.Join(c.DataPath, catalogDir), ID: self.ID, Logger: c.Broker.Logger})
+	// On a full disk this frees the reserve, which a standalone controller needs to start.
+	guard, err := watermark.New(folder.Disk, c.MinFreeDisk, c.Broker.Logger)
+	if err == nil && identity != folder.Identity {
+		err = folder.Save(identity)
+	}
+	if err == nil && ctl == nil {
+		ctl, err = n.standAlone(ctx, c, identity.Node)
+	}
 	if err != nil {
 		return err
 	}
-	n.parts.OnClose(ctl.Close)
-	if n.broker, err = broker.Open(ctx, c.Broker, self, ctl, disk, guard); err != nil {
+	self.ID = identity.Node
+	if n.broker, err = broker.Open(ctx, c.Broker, self, ctl, folder.Disk, guard); err != nil {
 		return err
 	}
 	n.parts.OnClose(n.broker.Close)
+	n.parts.Watch(n.broker.Failed())
 	return nil
 }
 
-func (n *Node) serve(c *Config) {
-	self, logger := n.broker.Self(), c.Broker.Logger
-	doors := map[net.Listener]daemon.Door{
-		n.tcp:  nsqserver.New(n.broker, c.TCP),
-		n.http: httpapi.NewServer(httpapi.NodeHandler(n.broker, daemon.At(self, n.http)), logger),
+func (n *Node) join(ctx context.Context, c *Config, identity datadir.Identity) (admin.Controller, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (n *Node) standAlone(ctx context.Context, c *Config, id catalog.NodeID) (admin.Controller, error) {
+	ctl, err := controller.Open(ctx, controller.Config{Dir: filepath.Join(c.DataPath, catalogDir), ID: id, Logger: c.Broker.Logger})
+	if err == nil {
+		n.parts.OnClose(ctl.Close)
 	}
+	return ctl, err
+}
+
+// serve opens the TCP door first, since other nodes need it while the logs are read.
+func (n *Node) serve(ctx context.Context, c *Config) error {
+	n.parts.Serve(map[net.Listener]daemon.Door{n.tcp: nsqserver.New(n.broker, c.TCP)})
+	select {
+	case <-n.broker.Loaded():
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	self, logger := n.broker.Self(), c.Broker.Logger
+	doors := map[net.Listener]daemon.Door{n.http: httpapi.NewServer(httpapi.NodeHandler(n.broker, daemon.At(self, n.http)), logger)}
 	if n.lookup != nil {
 		doors[n.lookup] = httpapi.NewServer(httpapi.LookupHandler(n.broker, daemon.At(self, n.lookup), logger), logger)
 	}
 	n.parts.Serve(doors)
+	n.parts.OnClose(func() error {
+		n.broker.HandOver()
+		return nil
+	})
+	return nil
 }
 
 // TCPAddress returns where the NSQ protocol is served.
@@ -132,9 +164,9 @@ func (n *Node) LookupAddress() string {
 // Broker returns the node's broker.
 func (n *Node) Broker() *broker.Broker { return n.broker }
 
-// Failed yields an error if a door stops taking connections before Close.
+// Failed yields an error if a door stops taking connections before Close, or the cluster refuses the node.
 func (n *Node) Failed() <-chan error { return n.parts.Failed() }
 
-// Close answers the publishes under way, writes what is queued and releases
+// Close hands over what the node leads, answers the publishes under way, writes what is queued and releases
 // the data folder. It may be called again.
 func (n *Node) Close() error { return n.parts.Close() }

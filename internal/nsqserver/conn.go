@@ -11,6 +11,7 @@ import (
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/peer"
 	"example.com/strand/internal/wire"
 )
 
@@ -35,6 +36,7 @@ type conn struct {
 	*Server
 	socket  *socket
 	replies replies
+	routes  routes
 	workers sync.WaitGroup
 
 	writeMu sync.Mutex
@@ -60,16 +62,26 @@ func newConn(s *Server, netConn net.Conn) *conn {
 	c := &conn{Server: s, socket: &socket{Conn: netConn}}
 	c.socket.beforeRead = c.beforeRead
 	c.in, c.out = bufio.NewReaderSize(c.socket, readBufferBytes), c.socket
-	c.client = broker.Client{RemoteAddress: netConn.RemoteAddr().String(), Connected: s.limits.Wall()}
+	c.client = broker.Client{RemoteAddress: netConn.RemoteAddr().String(), Connected: s.limits.Wall(), Revision: s.broker.Catalog().Revision()}
+	c.routes.c = c
 	c.replies.init()
 	return c
 }
 
 func (c *conn) serve() {
+	heartbeat := min(defaultHeartbeat, c.config.MaxHeartbeatInterval)
+	c.socket.patience = 2 * heartbeat
+	magic, err := wire.Borrow(c.in, len(wire.Magic))
+	if string(magic) == peer.Magic {
+		read, _ := c.in.Peek(c.in.Buffered())
+		c.broker.ServePeer(c.socket.Conn, io.MultiReader(bytes.NewReader(read), c.socket.Conn))
+		return
+	}
 	c.workers.Go(c.writeReplies)
-	c.setHeartbeat(min(defaultHeartbeat, c.config.MaxHeartbeatInterval))
-
-	err := c.readCommands()
+	c.setHeartbeat(heartbeat)
+	if err == nil {
+		err = c.readCommands(string(magic))
+	}
 	c.passFins()
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
 		c.limits.Logger.Info("closing a connection", "client", c.client.RemoteAddress, "error", refusal)
@@ -82,6 +94,7 @@ func (c *conn) serve() {
 	if c.publisher != nil {
 		c.publisher.Close()
 	}
+	c.routes.close()
 	c.replies.close()
 	c.workers.Wait()
 	c.socket.close()
@@ -96,12 +109,8 @@ func (c *conn) setHeartbeat(interval time.Duration) {
 }
 
 // readCommands returns a *wire.Error if the client is to be told why it ended.
-func (c *conn) readCommands() error {
-	magic, err := wire.Borrow(c.in, len(wire.Magic))
-	if err != nil {
-		return err
-	}
-	if string(magic) != wire.Magic {
+func (c *conn) readCommands(magic string) error {
+	if magic != wire.Magic {
 		return wire.Errorf(wire.BadProtocol, "the connection began with %q, not %q", magic, wire.Magic)
 	}
 	for {

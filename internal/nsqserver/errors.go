@@ -3,6 +3,7 @@ package nsqserver
 import (
 	"errors"
 
+	"example.com/strand/internal/admin"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
@@ -35,6 +36,12 @@ var codes = []struct {
 	{catalog.ErrTopicNotFound, wire.TopicNotExist, classic, false},
 	{catalog.ErrChannelNotFound, wire.ChannelNotRegistered, partitioned, true},
 	{broker.ErrUnavailable, wire.NotWritable, partitioned, false},
+	{broker.ErrNotWritable, wire.NotWritable, partitioned, false},
+	{admin.ErrUnavailable, wire.NotWritable, partitioned, false},
+	{broker.ErrNotLeader, wire.NotLeader, partitioned, false},
+	{broker.ErrRegrown, wire.StaleRoute, native, false},
+	// A stock producer looks the topic up again, and its next connection is younger than the growth.
+	{broker.ErrRegrown, wire.NotLeader, partitioned, true},
 	{broker.ErrDiskFull, wire.DiskFull, native, false},
 	{broker.ErrSequence, wire.BadSequence, native, false},
 }

@@ -11,29 +11,12 @@ import (
 	"example.com/strand/internal/wire"
 )
 
-func routeID(t *catalog.Topic) wire.RouteID {
-	return wire.RouteID(t.ID)<<16 | wire.RouteID(len(t.Partitions))
-}
-
 // wantsOrder reads the last argument of ROUTE or SUB_BATCH, which take n in all.
 func wantsOrder(verb string, args [][]byte, n int) (bool, error) {
 	if len(args) != n || string(args[n-1]) != wire.ArgPlain && string(args[n-1]) != wire.ArgOrdered {
 		return false, wire.Errorf(wire.Invalid, "%s takes %d arguments, the last %s or %s", verb, n, wire.ArgPlain, wire.ArgOrdered)
 	}
 	return string(args[n-1]) == wire.ArgOrdered, nil
-}
-
-func (c *conn) route(args [][]byte) error {
-	ordered, err := wantsOrder(wire.CmdRoute, args, 2)
-	if err != nil {
-		return err
-	}
-	t, err := c.broker.Topic(context.Background(), string(args[0]), broker.OnDemand(message.AnyPartition, ordered))
-	if err != nil {
-		return c.refuse(wire.CreateTopicFailed, err)
-	}
-	spec := t.Spec()
-	return c.replyJSON(wire.Route{ID: routeID(spec), Ordered: spec.Ordered, Extended: spec.Extended, Leaders: make([]string, len(spec.Partitions))})
 }
 
 func (c *conn) publishBatch(args [][]byte) error {
@@ -56,12 +39,13 @@ func (c *conn) publishBatch(args [][]byte) error {
 		return wire.Errorf(wire.BadBody, "%v", err)
 	}
 	t, err := c.broker.Topic(context.Background(), c.topic, broker.Refuse)
-	if err == nil && route != routeID(t.Spec()) {
+	if err == nil && route.Topic() != uint64(t.Spec().ID) {
 		err = fmt.Errorf("%w: the route to %s is out of date", catalog.ErrTopicNotFound, c.topic)
 	}
 	if err != nil {
 		return c.refuse(wire.PubFailed, err)
 	}
+	batch.Width = max(route.Partitions(), 1)
 	slot := c.replies.add(reply{wantReceipt: true, waiting: true, bytes: size, style: errorStyle{native, wire.PubFailed}})
 	return refuseIn(slot, c.publisher.PublishAsIs(t, number, batch, slot))
 }
@@ -72,9 +56,14 @@ func (c *conn) subscribeBatch(args [][]byte) error {
 		return err
 	}
 	req := broker.Request{Topic: string(args[0]), Channel: string(args[1]), Partition: message.AnyPartition, Ordered: ordered}
-	return c.subscribe(req, func(dst []byte, run *message.Run) []byte {
+	err = c.subscribe(req, func(dst []byte, run *message.Run) []byte {
 		return append(wire.AppendRunHeader(dst, run), run.Records...)
 	})
+	if err == nil {
+		c.routes.watch(c.sub.Topic())
+		c.routes.TopicChanged(c.sub.Topic())
+	}
+	return err
 }
 
 func (c *conn) finishBatch() error {

@@ -26,7 +26,7 @@ func newOptions() *options {
 	toggle(&o.AllInOne, "all-in-one", "also serve the lookup API on --lookup-http-address")
 	text(&o.LookupHTTPAddress, "lookup-http-address", "host:port for the lookup API, with --all-in-one")
 
-	f.Var(cli.List(&o.Lookupds), "lookupd-tcp-address", "host:port of an nsqlookupd, to join its cluster; repeat it for each")
+	f.List(&o.Lookupds, "lookupd-tcp-address", "host:port of an nsqlookupd, to join its cluster; repeat it for each")
 	count(&o.BroadcastTCPPort, "broadcast-tcp-port", "port that lookups name and other nodes dial; 0 is that of --tcp-address")
 	text(&o.Zone, "zone", "rack or zone; a partition's replicas are spread over them")
 	f.Var(cli.Size(&b.CatchUpRate), "catch-up-rate", "bytes a second that the node sends to replicas that are far behind")

@@ -341,8 +341,11 @@ func TestPartitionThatKeepsFailingDisturbsNoOther(t *testing.T) {
 		default:
 		}
 		r.fs.SetHook(nil)
-		if <-c.done; r.Health(r.Stats("")) != nil {
-			t.Errorf("the consumer was sent away before the repair: %v", r.Health(r.Stats("")))
+		time.Sleep(3 * time.Second)
+		r.must(r.Health(r.Stats("")))
+		r.must(r.tryPublish(topic, "A", "B", "C", "D", "E", "F"))
+		if got := c.drain(); len(got) != 6 {
+			t.Errorf("after the repair the same consumer got %q from the two partitions", got)
 		}
 	})
 }

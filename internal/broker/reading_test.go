@@ -114,11 +114,8 @@ func TestPartitionThatWillNotOpenStopsNoOther(t *testing.T) {
 		r.subscribe("new", 1).expect()
 
 		r.write(file, good)
-		if <-c.done; !errors.Is(c.err, broker.ErrUnavailable) {
-			t.Errorf("the consumer ended with %v", c.err)
-		}
-		c.close()
-		sameBodies(t, r.subscribe("c", 10).drain(), bodies[0])
+		time.Sleep(2 * time.Second)
+		sameBodies(t, c.drain(), bodies[0])
 	})
 }
 

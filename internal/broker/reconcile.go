@@ -1,9 +1,12 @@
 package broker
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"time"
 
+	"example.com/strand/internal/admin"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/partition"
@@ -15,11 +18,7 @@ func (b *Broker) watch() {
 	w := c.Watch()
 	defer w.Close()
 	b.peers.setNodes(c.Nodes())
-	b.background.Go(func() {
-		defer close(b.loaded)
-		topics := c.Topics()
-		inParallel(len(topics), func(i int) { _, _ = b.reconcile(topics[i].Name) }) // failures are logged
-	})
+	b.background.Go(b.load)
 	for {
 		changed := c.Changed()
 		changes := w.Take()
@@ -42,6 +41,25 @@ func (b *Broker) watch() {
 			return
 		}
 	}
+}
+
+// load reads the logs, and lets the partitions that it leads write their first entries.
+func (b *Broker) load() {
+	defer close(b.loaded)
+	// A partition that waits for disk space must not keep the rest from starting.
+	const patience = 5 * time.Second
+	ctx, cancel := context.WithTimeout(b.running, patience)
+	defer cancel()
+	topics := b.Catalog().Topics()
+	inParallel(len(topics), func(i int) {
+		if t, _ := b.reconcile(topics[i].Name); t != nil { // failures are logged, and shown by Health
+			all := make([]message.Partition, len(topics[i].Partitions))
+			for number := range all {
+				all[number] = message.Partition(number)
+			}
+			_, _ = t.onEach(ctx, admin.Task{Verb: admin.Settle, Partitions: all})
+		}
+	})
 }
 
 // superseded says why the catalog's placements are no longer meant for this process.

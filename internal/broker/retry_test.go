@@ -114,19 +114,24 @@ func TestRetryInTheFirstGroupOfAnEpochIsStoredOnce(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.createTopic(1, false, "c")
 		first := r.receipt(r.send(1, "1"))
-		env := &partition.Env{Node: 1, Logger: r.config.Logger, NoSpace: func() {}, Cache: partition.NewCache(1 << 20),
-			Budget: channel.NewBudget(10), Now: func() channel.Now { return channel.Now{} }}
+		env := &partition.Env{
+			Node: 1, Logger: r.config.Logger, Cache: partition.NewCache(1 << 20), Budget: channel.NewBudget(10),
+			Now: func() channel.Now { return channel.Now{} }, Go: func(task func()) { go task() },
+		}
 		twice := 0
 		for range 50 {
 			batch, done := batchOf("1"), broker.NewWaiter()
 			batch.Producer, batch.Sequence = 7, 1
-			p, err := partition.Open(env, partition.Storage{FS: r.fs.Crash(1), Dir: partitionDir}, r.Catalog().Topic(topic), 0)
+			spec := r.Catalog().Topic(topic)
+			replica := partition.NewReplica(env, partition.Storage{FS: r.fs.Crash(1), Dir: partitionDir}, spec, 0)
+			replica.Place(spec)
+			p, err := replica.Leader()
 			r.must(err)
-			p.Publish(batch, done)
+			r.must(p.Publish(batch, done))
 			if r.receipt(done) != first {
 				twice++
 			}
-			r.must(p.Close())
+			r.must(replica.Close())
 		}
 		if twice > 0 {
 			t.Errorf("stored twice in %d of 50 opens", twice)

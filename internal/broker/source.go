@@ -182,7 +182,7 @@ func (src *source) TimedOut(n int) {
 func (src *source) Withdrawn(n int) { src.s.update(func(*Counts) { src.fly(-n) }) }
 
 // Dropped implements partition.Sink. A subscription to any partition outlasts a
-// change of leader: what it had in flight is delivered again by the next.
+// leader that fails or is replaced: what it had in flight is delivered again by the next.
 func (src *source) Dropped(reason error) {
 	s := src.s
 	s.update(func(*Counts) {
@@ -198,7 +198,7 @@ func (src *source) Dropped(reason error) {
 			})
 		}
 	})
-	if s.partition != message.AnyPartition || !errors.Is(reason, ErrNotLeader) {
+	if s.partition != message.AnyPartition || !errors.Is(reason, ErrNotLeader) && !errors.Is(reason, segment.ErrFailed) {
 		s.end(reason)
 	}
 }

@@ -39,6 +39,14 @@ func (b *Broker) perform(ctx context.Context, task admin.Task) (report admin.Rep
 		return report, err
 	}
 
+	// A new leader does not know its channels until it has settled.
+	if report, err = t.onEach(ctx, admin.Task{Verb: admin.Settle, Partitions: task.Partitions}); task.Verb == admin.Settle || ctx.Err() != nil {
+		return report, err
+	}
+	return t.onEach(ctx, task)
+}
+
+func (t *Topic) onEach(ctx context.Context, task admin.Task) (report admin.Report, err error) {
 	waiters := make([]*Waiter, len(task.Partitions))
 	for i, number := range task.Partitions {
 		waiters[i] = NewWaiter()
@@ -52,7 +60,7 @@ func (b *Broker) perform(ctx context.Context, task admin.Task) (report admin.Rep
 		if _, failure := w.Wait(ctx); errors.Is(failure, ErrNotLeader) {
 			report.Moved = append(report.Moved, task.Partitions[i])
 		} else if failure != nil && err == nil {
-			err = fmt.Errorf("topic %s: %w", t.name, errors.Join(failure, b.disk.Err()))
+			err = fmt.Errorf("topic %s: %w", t.name, errors.Join(failure, t.b.disk.Err()))
 		}
 	}
 	return report, err

@@ -50,7 +50,7 @@ func (f *Flags) readConfig() error {
 	return nil
 }
 
-// configKeys has a plural for each flag that may be repeated, as NSQ does.
+// configKeys has a plural for each flag that may be repeated, and spells out nsqlookupd, as NSQ does.
 func (f *Flags) configKeys() map[string]*flag.Flag {
 	keys := map[string]*flag.Flag{}
 	f.VisitAll(func(to *flag.Flag) {
@@ -59,6 +59,9 @@ func (f *Flags) configKeys() map[string]*flag.Flag {
 			key += "es"
 		} else if repeated {
 			key += "s"
+		}
+		if strings.HasPrefix(key, "lookupd_") {
+			key = "nsq" + key
 		}
 		keys[key] = to
 	})

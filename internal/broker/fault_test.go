@@ -159,7 +159,7 @@ func TestFailedSyncConfirmsNothingAndThePartitionRecovers(t *testing.T) {
 				t.Fatalf("publishing after a failed sync: %v", err)
 			}
 		}
-		if <-c.done; !errors.Is(r.Health(r.Stats("")), syscall.EIO) {
+		if !errors.Is(r.Health(r.Stats("")), syscall.EIO) {
 			t.Errorf("health: %v", r.Health(r.Stats("")))
 		}
 
@@ -169,6 +169,8 @@ func TestFailedSyncConfirmsNothingAndThePartitionRecovers(t *testing.T) {
 		if now := r.Catalog().Topic(topic).Partitions[0].Epoch; now != epoch+1 {
 			t.Errorf("the partition went from epoch %d to %d", epoch, now)
 		}
+		c.SetReady(2)
+		c.expect("1", "2")
 		r.powerCut()
 		r.subscribe("c", 10).expect("1", "2")
 	})

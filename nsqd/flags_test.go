@@ -21,13 +21,16 @@ func TestEveryFlagSetsItsField(t *testing.T) {
 		--lookup-http-address l --max-msg-size 1 --max-body-size 2KiB --max-rdy-count 3 --msg-timeout 4s --max-msg-timeout 5s
 		--max-req-timeout 6s --max-heartbeat-interval 7s --snappy=false -deflate=false --max-deflate-level 8
 		--max-bytes-per-file 9MiB --retention 10h --min-free-disk 11GiB --cache-bytes 12 --max-held-messages 13
+		--lookupd-tcp-address l1 --lookupd-tcp-address l2 --broadcast-tcp-port 14 --zone z --catch-up-rate 15
 		--auto-create-topics=false --log-level WARN`)))
 	o.Broker.Wall, o.Broker.Logger = nil, nil
 	want := node.Config{
 		DataPath: "d", TCPAddress: "t", HTTPAddress: "h", BroadcastAddress: "b", AllInOne: true, LookupHTTPAddress: "l", MinFreeDisk: 11 << 30,
+		Lookupds: []string{"l1", "l2"}, BroadcastTCPPort: 14, Zone: "z",
 		Broker: broker.Config{
 			MaxMsgSize: 1, MaxBodySize: 2 << 10, MaxRdyCount: 3, MsgTimeout: 4 * time.Second, MaxMsgTimeout: 5 * time.Second,
 			MaxReqTimeout: 6 * time.Second, SegmentBytes: 9 << 20, Retention: 10 * time.Hour, CacheBytes: 12, MaxHeldMessages: 13,
+			CatchUpRate: 15,
 		},
 		TCP: nsqserver.Config{Version: node.Version, MaxHeartbeatInterval: 7 * time.Second, MaxDeflateLevel: 8},
 	}

@@ -94,7 +94,9 @@ func TestHeartbeats(t *testing.T) {
 		alive.send("NOP\n")
 	}
 	for _, c := range []*raw{mute, stalled, silent} {
-		beat(c)
+		if c != mute { // which has not said what protocol it speaks
+			beat(c)
+		}
 		_, err := io.ReadAll(c.in)
 		must(t, err)
 	}

@@ -86,6 +86,9 @@ func (c *raw) frame(want wire.FrameType) []byte {
 		c.send("NOP\n")
 		return c.frame(want)
 	}
+	if typ == wire.FrameRoute && want != typ {
+		return c.frame(want)
+	}
 	if err != nil || typ != want {
 		c.t.Fatalf("got frame type %d %.200q, error %v; want type %d", typ, data, err, want)
 	}

@@ -152,6 +152,16 @@ func (c SetOrder) apply(s *tables) error {
 	return s.editChannel(c.Topic, c.Channel, func(ch *Channel) { ch.Order = c.Order })
 }
 
+// ChannelByID returns the channel that has id.
+func (t *Topic) ChannelByID(id ChannelID) (Channel, bool) {
+	for _, ch := range t.Channels {
+		if ch.ID == id {
+			return ch, true
+		}
+	}
+	return Channel{}, false
+}
+
 // channel returns a copy of a topic, and the index of one of its channels.
 func (s *tables) channel(topic, name string) (Topic, int, error) {
 	t, err := s.topic(topic)

@@ -84,13 +84,6 @@ func (s *State) Topic(name string) *Topic {
 	return s.topics[name]
 }
 
-// TopicAt is Topic, with the revision that it is from.
-func (s *State) TopicAt(name string) (*Topic, Revision) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.topics[name], s.revision
-}
-
 // Topics returns every topic, by name.
 func (s *State) Topics() []*Topic {
 	s.mu.RLock()

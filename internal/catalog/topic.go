@@ -63,16 +63,6 @@ func (t *Topic) Channel(name string) (Channel, bool) {
 	return Channel{}, false
 }
 
-// ChannelByID returns the channel that has id.
-func (t *Topic) ChannelByID(id ChannelID) (Channel, bool) {
-	for _, ch := range t.Channels {
-		if ch.ID == id {
-			return ch, true
-		}
-	}
-	return Channel{}, false
-}
-
 func (t *Topic) channelIndex(name string) int {
 	for i := range t.Channels {
 		if t.Channels[i].Name == name {

@@ -16,6 +16,13 @@ func (s *State) Revision() Revision {
 	return s.revision
 }
 
+// TopicAt is Topic, with the revision that it is from.
+func (s *State) TopicAt(name string) (*Topic, Revision) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.topics[name], s.revision
+}
+
 // Changed returns a channel that is closed at the next change.
 func (s *State) Changed() <-chan struct{} {
 	s.mu.Lock()

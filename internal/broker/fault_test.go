@@ -159,7 +159,7 @@ func TestFailedSyncConfirmsNothingAndThePartitionRecovers(t *testing.T) {
 				t.Fatalf("publishing after a failed sync: %v", err)
 			}
 		}
-		if <-c.done; !errors.Is(r.Health(r.Stats("")), syscall.EIO) {
+		if !errors.Is(r.Health(r.Stats("")), syscall.EIO) {
 			t.Errorf("health: %v", r.Health(r.Stats("")))
 		}
 
@@ -169,6 +169,8 @@ func TestFailedSyncConfirmsNothingAndThePartitionRecovers(t *testing.T) {
 		if now := r.Catalog().Topic(topic).Partitions[0].Epoch; now != epoch+1 {
 			t.Errorf("the partition went from epoch %d to %d", epoch, now)
 		}
+		c.SetReady(2)
+		c.expect("1", "2")
 		r.powerCut()
 		r.subscribe("c", 10).expect("1", "2")
 	})
@@ -341,8 +343,11 @@ func TestPartitionThatKeepsFailingDisturbsNoOther(t *testing.T) {
 		default:
 		}
 		r.fs.SetHook(nil)
-		if <-c.done; r.Health(r.Stats("")) != nil {
-			t.Errorf("the consumer was sent away before the repair: %v", r.Health(r.Stats("")))
+		time.Sleep(3 * time.Second)
+		r.must(r.Health(r.Stats("")))
+		r.must(r.tryPublish(topic, "A", "B", "C", "D", "E", "F"))
+		if got := c.drain(); len(got) != 6 {
+			t.Errorf("after the repair the same consumer got %q from the two partitions", got)
 		}
 	})
 }

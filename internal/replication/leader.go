@@ -168,7 +168,7 @@ func (l *Leader) wants(p *Peer) bool {
 	if p.inSync {
 		return !p.lost && (!p.short || whole)
 	}
-	return p.joining && whole
+	return p.Session != 0 && whole
 }
 
 // Tick gives up on the followers that hold commits up without moving. The log ends at last.

@@ -5,7 +5,7 @@ RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 .PHONY: build run cluster test chaos lint bench
 
 build:
-	$(GO_BUILD) ./nsqd ./bench ./examples/orders ./tools/cluster ./tools/chaos
+	$(GO_BUILD) ./nsqd ./nsqlookupd ./bench ./examples/orders ./tools/cluster ./tools/chaos
 
 run:
 	$(GO_BUILD) ./nsqd

@@ -115,7 +115,14 @@ func (n *Node) open(ctx context.Context, c *Config) error {
 }
 
 func (n *Node) join(ctx context.Context, c *Config, identity datadir.Identity) (admin.Controller, error) {
-	return nil, errors.ErrUnsupported
+	client, err := controller.Join(ctx, controller.JoinConfig{
+		Addresses: c.Lookupds, Node: identity.Node, Cluster: identity.Cluster, Dial: peer.TCP, Logger: c.Broker.Logger,
+	})
+	if err == nil {
+		n.parts.OnClose(client.Close)
+		n.parts.Watch(client.Failed())
+	}
+	return client, err
 }
 
 func (n *Node) standAlone(ctx context.Context, c *Config, id catalog.NodeID) (admin.Controller, error) {

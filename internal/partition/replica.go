@@ -108,7 +108,8 @@ func (r *Replica) assume() {
 	err := r.open(topic)
 	switch {
 	case placement.Electing:
-		if placement.IsMember(r.env.Node) {
+		// A log that may yet open could be the only whole one, so it is not called damaged.
+		if placement.IsMember(r.env.Node) && (err == nil || errors.Is(err, segment.ErrUnreadable)) {
 			r.env.Propose(catalog.CastVote{Ref: topic.Ref(r.number), Epoch: placement.Epoch, Life: r.env.Life, Vote: r.vote()})
 		}
 	case placement.Leader != r.env.Node:

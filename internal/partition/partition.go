@@ -59,13 +59,13 @@ type Partition struct {
 }
 
 // lead starts to lead on j, in the epoch that topic names.
-func lead(env *Env, storage Storage, j *journal, topic *catalog.Topic, number message.Partition) *Partition {
+func lead(env *Env, storage Storage, j *journal, topic *catalog.Topic, number message.Partition, bestOfBad bool) *Partition {
 	placement := &topic.Partitions[number]
 	p := &Partition{
 		env: env, number: number, dir: storage.Dir, maxBytes: storage.MaxBytes, journal: *j, epoch: placement.Epoch, files: j.log,
 		leader: replication.NewLeader(placement, j.end.Index, j.last()),
 		tail:   tail{cache: env.Cache}, timerDue: channel.Never, pipeline: pipeline{flushDue: channel.Never},
-		followers: followers{reviewDue: channel.Never, bestOfBad: len(j.damage) > 0 && len(placement.InSync) > 1},
+		followers: followers{reviewDue: channel.Never, bestOfBad: bestOfBad},
 	}
 	p.configure(topic) // the epoch's first entry
 	return p

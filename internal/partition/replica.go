@@ -31,6 +31,7 @@ type Replica struct {
 	journal *journal // nil while the leader has it, or if it is not open
 	proven  bool     // as in catalog.Vote
 	led     segment.Epoch
+	vouched segment.Epoch // the latest in which it voted that its log is sound
 	following
 	scrub
 
@@ -110,13 +111,18 @@ func (r *Replica) assume() {
 	case placement.Electing:
 		// A log that may yet open could be the only whole one, so it is not called damaged.
 		if placement.IsMember(r.env.Node) && (err == nil || errors.Is(err, segment.ErrUnreadable)) {
-			r.env.Propose(catalog.CastVote{Ref: topic.Ref(r.number), Epoch: placement.Epoch, Life: r.env.Life, Vote: r.vote()})
+			vote := r.vote()
+			if !vote.Damaged {
+				r.vouched = placement.Epoch
+			}
+			r.env.Propose(catalog.CastVote{Ref: topic.Ref(r.number), Epoch: placement.Epoch, Life: r.env.Life, Vote: vote})
 		}
 	case placement.Leader != r.env.Node:
 		r.sayHello()
 	case err == nil && r.led < placement.Epoch:
 		r.led = placement.Epoch
-		p := lead(r.env, r.storage, r.journal, topic, r.number)
+		bestOfBad := len(r.journal.damage) > 0 && len(placement.InSync) > 1 && r.vouched != placement.Epoch
+		p := lead(r.env, r.storage, r.journal, topic, r.number, bestOfBad)
 		r.journal = nil
 		r.leader.Store(p)
 		p.begin()

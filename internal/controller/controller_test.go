@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
@@ -25,6 +26,7 @@ func TestMain(m *testing.M) {
 	if dir := os.Getenv(victimEnv); dir != "" {
 		runVictim(dir)
 	}
+	_ = flag.Set("test.parallel", "12") // most tests wait for timeouts; the command line still wins
 	goleak.VerifyTestMain(m)
 }
 
@@ -45,7 +47,7 @@ func started(t *testing.T) func(*Controller, error) *Controller {
 		t.Helper()
 		check(t, err)
 		t.Cleanup(func() { check(t, c.Close()) })
-		check(t, c.Propose(t.Context(), catalog.StartNode{Node: catalog.Node{ID: node}}))
+		check(t, startNode(t.Context(), c, catalog.Node{ID: node}))
 		return c
 	}
 }
@@ -55,8 +57,20 @@ func mustStart(t *testing.T, dir string) *Controller {
 	return started(t)(Open(t.Context(), config(dir)))
 }
 
-func create(ctx context.Context, c *Controller, topic string) error {
-	return c.Propose(ctx, catalog.CreateTopic{Name: topic, Partitions: 2})
+type proposer interface {
+	Catalog() *catalog.State
+	Propose(context.Context, catalog.Command) error
+}
+
+// startNode registers n in its next life.
+func startNode(ctx context.Context, c proposer, n catalog.Node) error {
+	old, _ := c.Catalog().Node(n.ID)
+	n.Life = old.Life + 1
+	return c.Propose(ctx, catalog.StartNode{Node: n})
+}
+
+func create(ctx context.Context, c proposer, topic string) error {
+	return c.Propose(ctx, catalog.CreateTopic{Name: topic, Partitions: 2, Replicas: 1})
 }
 
 // wantSameAfterReopen closes c.
@@ -107,8 +121,12 @@ func TestReopen(t *testing.T) {
 	check(t, c.Propose(t.Context(), catalog.CreateChannel{Topic: "orders", Channel: "billing"}))
 	wantSameAfterReopen(t, c, dir)
 
-	if epoch := mustStart(t, dir).Catalog().Topic("orders").Partitions[0].Epoch; epoch != 2 {
+	again := mustStart(t, dir).Catalog()
+	if epoch := again.Topic("orders").Partitions[0].Epoch; epoch != 2 {
 		t.Fatalf("epoch %d after a second start", epoch)
+	}
+	if id := c.Catalog().Cluster(); id == 0 || id >= 1<<53 || again.Cluster() != id {
+		t.Fatalf("cluster %d came back as %d", id, again.Cluster())
 	}
 }
 
@@ -205,7 +223,7 @@ func TestOpenRefusals(t *testing.T) {
 func TestUnknownCommandIsNeverSkipped(t *testing.T) {
 	dir := t.TempDir()
 	c := mustStart(t, dir)
-	check(t, c.raft.Apply([]byte(`{"version":1,"kind":"grow_topic","body":{}}`), 0).Error())
+	check(t, c.raft.Apply([]byte(`{"version":1,"kind":"fold_topic","body":{}}`), 0).Error())
 	if err := create(t.Context(), c, "orders"); err == nil || c.Catalog().Topic("orders") != nil {
 		t.Fatalf("a later command was applied: %v", err)
 	}
@@ -213,19 +231,29 @@ func TestUnknownCommandIsNeverSkipped(t *testing.T) {
 		t.Fatal("a snapshot buried the command")
 	}
 	check(t, c.Close())
-	wantOpenError(t, config(dir), "grow_topic")
+	wantOpenError(t, config(dir), "fold_topic")
 }
 
+func overwrite(pattern, text string) func(dir string) error {
+	return rewrite(pattern, func([]byte) []byte { return []byte(text) })
+}
+
+func rewrite(pattern string, edit func([]byte) []byte) func(dir string) error {
+	return func(dir string) error {
+		paths, _ := filepath.Glob(filepath.Join(dir, pattern))
+		data, err := os.ReadFile(paths[0])
+		return errors.Join(err, os.WriteFile(paths[0], edit(data), 0o600))
+	}
+}
+
+func remove(name string) func(dir string) error {
+	return func(dir string) error { return os.RemoveAll(filepath.Join(dir, name)) }
+}
+
+// misspell changes a command into another that is as valid.
+var misspell = rewrite(LogFile, func(b []byte) []byte { return bytes.ReplaceAll(b, []byte(`"partitions":2`), []byte(`"partitions":3`)) })
+
 func TestDamageIsReported(t *testing.T) {
-	overwrite := func(pattern, text string) func(string) error {
-		return func(dir string) error {
-			paths, _ := filepath.Glob(filepath.Join(dir, pattern))
-			return os.WriteFile(paths[0], []byte(text), 0o600)
-		}
-	}
-	remove := func(name string) func(string) error {
-		return func(dir string) error { return os.RemoveAll(filepath.Join(dir, name)) }
-	}
 	for name, tc := range map[string]struct {
 		damage func(dir string) error
 		want   string
@@ -233,6 +261,8 @@ func TestDamageIsReported(t *testing.T) {
 		"log removed":      {remove(LogFile), "damaged"},
 		"log emptied":      {overwrite(LogFile, ""), "damaged"},
 		"log garbled":      {overwrite(LogFile, strings.Repeat("x", 1<<16)), LogFile},
+		"entry changed":    {misspell, "checksum"},
+		"log cut short":    {rewrite(LogFile, func(b []byte) []byte { return b[:2*os.Getpagesize()] }), "damaged"},
 		"snapshot removed": {remove(snapshotsDir), "damaged"},
 		"metadata garbled": {overwrite("snapshots/*/meta.json", "x"), "damaged"},
 		"snapshot garbled": {overwrite("snapshots/*/state.bin", "x"), "snapshot"},
@@ -242,6 +272,7 @@ func TestDamageIsReported(t *testing.T) {
 			conf := raftConfig(config(dir))
 			conf.TrailingLogs = 1
 			c := started(t)(open(t.Context(), config(dir), conf, openBolt))
+			check(t, create(t.Context(), c, "orders"))
 			check(t, c.raft.Snapshot().Error())
 			check(t, c.Close())
 			check(t, tc.damage(dir))

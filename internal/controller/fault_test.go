@@ -159,7 +159,7 @@ func runVictim(dir string) {
 	fmt.Println("starting")
 	c, err := open(ctx, config(dir), conf, openBolt)
 	if err == nil {
-		err = c.Propose(ctx, catalog.StartNode{Node: catalog.Node{ID: node}})
+		err = startNode(ctx, c, catalog.Node{ID: node})
 	}
 	for i := 0; err == nil; i++ {
 		if err = create(ctx, c, fmt.Sprint("topic", i)); err == nil {

@@ -161,6 +161,7 @@ func (t *term) handOver() {
 	for _, m := range roster {
 		if m.ID != t.id && m.Voter && m.Reachable && t.ctx.Err() == nil {
 			if t.raft.LeadershipTransferToServer(serverID(m.ID), raftAddress(m.ID, m.Address)).Error() == nil {
+				t.config.Logger.Info("handed over the leadership", "to", m.Address)
 				return
 			}
 		}

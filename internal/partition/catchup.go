@@ -61,7 +61,9 @@ func (p *Partition) sendPiece(peer *replication.Peer, f *feed, r *piece) {
 	switch {
 	case r.err != nil:
 		if damage, ok := errors.AsType[*segment.Damage](r.err); ok {
-			p.noteDamage(damage)
+			if p.noteDamage(damage); p.placement().IsMember(peer.Node) && !p.bestOfBad {
+				p.resign("its log is damaged where another member needs it") // that one has all that was confirmed
+			}
 		} else {
 			p.logger.Error("cannot read the log for a follower; trying again", "node", peer.Node, "error", r.err)
 		}

@@ -121,7 +121,7 @@ func (r *Replica) assume() {
 		r.sayHello()
 	case err == nil && r.led < placement.Epoch:
 		r.led = placement.Epoch
-		bestOfBad := len(r.journal.damage) > 0 && len(placement.InSync) > 1 && r.vouched != placement.Epoch
+		bestOfBad := len(r.journal.damage) > 0 && len(placement.Members()) > 1 && r.vouched != placement.Epoch
 		p := lead(r.env, r.storage, r.journal, topic, r.number, bestOfBad)
 		r.journal = nil
 		r.leader.Store(p)

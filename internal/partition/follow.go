@@ -248,10 +248,10 @@ func (r *Replica) maintainCopy(topic *catalog.Topic, retention time.Duration) {
 	if r.quiet++; err == nil && r.quiet == restAfter {
 		err = j.log.Rest()
 	}
-	if err != nil {
+	if err != nil || r.untidy {
 		r.complain("cannot tidy the log", err)
-		if errors.Is(err, segment.ErrFailed) {
-			_ = r.closeJournal() // its next Append ends the session
-		}
+	}
+	if r.untidy = err != nil; errors.Is(err, segment.ErrFailed) {
+		_ = r.closeJournal() // the next call reads it again
 	}
 }

@@ -32,6 +32,7 @@ type Replica struct {
 	proven  bool     // as in catalog.Vote
 	led     segment.Epoch
 	vouched segment.Epoch // the latest in which it voted that its log is sound
+	untidy  bool          // its trouble is that Maintain failed
 	following
 	scrub
 
@@ -188,6 +189,8 @@ func (r *Replica) Maintain(retention time.Duration) {
 		if r.assume(); r.leader.Load() == nil && len(placement.InSync) > 1 {
 			r.env.Propose(catalog.Resign{Ref: topic.Ref(r.number), Epoch: placement.Epoch})
 		}
+	case r.open(topic) == nil:
+		r.sayHello()
 	}
 }
 

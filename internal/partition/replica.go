@@ -31,7 +31,8 @@ type Replica struct {
 	journal *journal // nil while the leader has it, or if it is not open
 	proven  bool     // as in catalog.Vote
 	led     segment.Epoch
-	vouched segment.Epoch // the latest in which it voted that its log is sound
+	voted   segment.Epoch // the latest in which it has
+	vouched segment.Epoch // and in which it said that its log is sound
 	untidy  bool          // its trouble is that Maintain failed
 	following
 	scrub
@@ -113,7 +114,7 @@ func (r *Replica) assume() {
 		// A log that may yet open could be the only whole one, so it is not called damaged.
 		if placement.IsMember(r.env.Node) && (err == nil || errors.Is(err, segment.ErrUnreadable)) {
 			vote := r.vote()
-			if !vote.Damaged {
+			if r.voted = placement.Epoch; !vote.Damaged {
 				r.vouched = placement.Epoch
 			}
 			r.env.Propose(catalog.CastVote{Ref: topic.Ref(r.number), Epoch: placement.Epoch, Life: r.env.Life, Vote: vote})
@@ -182,8 +183,8 @@ func (r *Replica) Maintain(retention time.Duration) {
 	case r.journal != nil:
 		r.maintainCopy(topic, retention)
 	case placement.Electing:
-		if r.open(topic) == nil {
-			r.assume() // a better vote than its last
+		if r.voted < placement.Epoch || r.open(topic) == nil {
+			r.assume() // its first vote, or a better one
 		}
 	case placement.Leader == r.env.Node:
 		if r.assume(); r.leader.Load() == nil && len(placement.InSync) > 1 {

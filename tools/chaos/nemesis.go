@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/strand/internal/localcluster"
+	"example.com/strand/internal/workload"
 )
 
 const (
@@ -33,7 +34,7 @@ func (n *nemesis) run(ctx context.Context, duration time.Duration) error {
 	n.began = time.Now()
 	growths := 1 + n.random.IntN(2)
 	for grown := 0; grown < growths || time.Since(n.began) < duration; {
-		sleep(ctx, rest)
+		workload.Sleep(ctx, rest)
 		f := n.draw()
 		if grown < growths && time.Since(n.began) > duration*time.Duration(grown+1)/3 {
 			grown++
@@ -85,7 +86,7 @@ func (n *nemesis) grow(ctx context.Context, partitions int) error {
 }
 
 func (n *nemesis) hold(ctx context.Context, limit time.Duration) {
-	sleep(ctx, time.Duration(n.random.Int64N(int64(limit))))
+	workload.Sleep(ctx, time.Duration(n.random.Int64N(int64(limit))))
 }
 
 // shuffled returns members in a random order.

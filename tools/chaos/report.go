@@ -8,6 +8,8 @@ import (
 	"sync"
 	"text/tabwriter"
 	"time"
+
+	"example.com/strand/internal/workload"
 )
 
 // stall is the longest waits that ended during one kind of fault.
@@ -33,6 +35,8 @@ func (s *stalls) begin(fault string) {
 	s.add(stall{times: 1})
 }
 
+func (s *stalls) waited(w workload.Wait) { s.add(stall{confirm: w.Confirm, delivery: w.Delivery}) }
+
 func (s *stalls) add(seen stall) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -48,19 +52,19 @@ func (s *stalls) byFault() map[string]stall {
 	return maps.Clone(s.longest)
 }
 
-func report(out io.Writer, c counts, stalls map[string]stall) error {
+func report(out io.Writer, c workload.Counts, stalls map[string]stall) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "\nfault\ttimes\tlongest wait for a confirm\tfor a delivery")
 	for _, fault := range slices.Sorted(maps.Keys(stalls)) {
 		s := stalls[fault]
 		fmt.Fprintf(w, "%s\t%d\t%v\t%v\n", fault, s.times, s.confirm.Round(time.Millisecond), s.delivery.Round(time.Millisecond))
 	}
-	fmt.Fprintf(w, "\nconfirmed\t%d\nfailed\t%d (%d with outcome unknown)\n", c.confirmed, c.refused+c.unknown, c.unknown)
-	lost := fmt.Sprint(c.lost)
-	storedTwice := fmt.Sprint(c.storedTwice)
-	if !c.drained {
+	fmt.Fprintf(w, "\nconfirmed\t%d\nfailed\t%d (%d with outcome unknown)\n", c.Confirmed, c.Refused+c.Unknown, c.Unknown)
+	lost := fmt.Sprint(c.Lost)
+	storedTwice := fmt.Sprint(c.StoredTwice)
+	if !c.Drained {
 		lost, storedTwice = "not known: the run ended early", "not known"
 	}
-	fmt.Fprintf(w, "lost\t%s\nrepeated\t%d\nreordered\t%d\nstored twice\t%s\nphantom\t%d\n", lost, c.repeated, c.reordered, storedTwice, c.phantom)
+	fmt.Fprintf(w, "lost\t%s\nrepeated\t%d\nreordered\t%d\nstored twice\t%s\nphantom\t%d\n", lost, c.Repeated, c.Reordered, storedTwice, c.Phantom)
 	return w.Flush()
 }

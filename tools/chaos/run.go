@@ -12,24 +12,17 @@ import (
 	"time"
 
 	"example.com/strand/internal/localcluster"
+	"example.com/strand/internal/workload"
 )
 
 const (
 	size            = 3 // lookupds, nodes and copies
 	firstPartitions = 4
 
-	topic        = "chaos"
-	workChannel  = "work"
-	auditChannel = "audit"
+	topic = "chaos"
+	// pubTimeout is below the longest fault, so that some publishes fail.
+	pubTimeout = 3 * time.Second
 )
-
-// setupPaths make both channels before the load. The audit reads in no order, so
-// that it does not depend on what it checks.
-var setupPaths = []string{
-	"/channel/create?topic=" + topic + "&channel=" + workChannel,
-	"/channel/create?topic=" + topic + "&channel=" + auditChannel,
-	"/channel/setorder?topic=" + topic + "&channel=" + auditChannel + "&order=none",
-}
 
 type options struct {
 	programs localcluster.Programs
@@ -62,21 +55,31 @@ func run(ctx context.Context, o options) error {
 	defer logFile.Close()
 	logger := slog.New(slog.NewTextHandler(logFile, nil))
 
-	w := newWorkload(cluster.LookupAddresses(), logger)
-	n := &nemesis{cluster: cluster, random: rand.New(rand.NewPCG(o.seed, 0)), stalls: w.stalls, out: o.out}
-	err = w.run(ctx, func() error { return n.run(ctx, o.duration) })
+	stalls := newStalls()
+	load, err := workload.Start(ctx, workload.Config{
+		Topic: topic, Lookups: cluster.LookupAddresses(), Producers: 4, Keys: 128, Rate: 1000,
+		PubTimeout: pubTimeout, Logger: logger, Waited: stalls.waited,
+	})
+	if err != nil {
+		return err
+	}
+	defer load.Close()
+	n := &nemesis{cluster: cluster, random: rand.New(rand.NewPCG(o.seed, 0)), stalls: stalls, out: o.out}
+	if err = n.run(ctx, o.duration); err == nil {
+		err = load.Finish()
+	}
 	if ctx.Err() != nil {
 		err = context.Cause(ctx) // whatever else failed followed from it
 	}
-	counts := w.checker.counts()
-	return errors.Join(err, counts.verdict(), report(o.out, counts, w.stalls.byFault()))
+	counts := load.Counts()
+	return errors.Join(err, counts.Verdict(), report(o.out, counts, stalls.byFault()))
 }
 
 func prepare(ctx context.Context, cluster *localcluster.Cluster) error {
 	if err := cluster.CreateTopic(ctx, topic, firstPartitions, size, "orderedmulti=true"); err != nil {
 		return err
 	}
-	for _, path := range setupPaths {
+	for _, path := range workload.SetupPaths(topic) {
 		if err := cluster.Post(ctx, path); err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-package main
+package workload
 
 import (
 	"fmt"
@@ -41,26 +41,28 @@ type history struct {
 	owed uint32
 }
 
-type counts struct {
-	confirmed, refused, unknown int
-	lost                        int // confirmed, but never handled or missing from the audit
-	repeated                    int // handed out again
-	reordered                   int // handed out before an earlier confirmed one of its key was handled
-	storedTwice                 int // found by the audit in two places
-	phantom                     int // delivered, but refused or never sent
+// Counts says what became of the messages.
+type Counts struct {
+	Confirmed, Refused, Unknown int
+	Lost                        int // confirmed, but never handled or missing from the audit
+	Repeated                    int // handed out again
+	Reordered                   int // handed out before an earlier confirmed one of its key was handled
+	StoredTwice                 int // found by the audit in two places
+	Phantom                     int // delivered, but refused or never sent
 
-	drained  bool // both channels were read to their end, without which nothing counts as lost
+	Drained  bool // both channels were read to their end, without which nothing counts as lost
 	examples []string
 }
 
 // violation counts one, and describes the first few.
-func (c *counts) violation(count *int, format string, args ...any) {
+func (c *Counts) violation(count *int, format string, args ...any) {
 	if *count++; *count <= maxExamples {
 		c.examples = append(c.examples, fmt.Sprintf(format, args...))
 	}
 }
 
-func (c counts) verdict() error {
+// Verdict is an error if a promise was broken.
+func (c Counts) Verdict() error {
 	if len(c.examples) == 0 {
 		return nil
 	}
@@ -72,7 +74,7 @@ func (c counts) verdict() error {
 type checker struct {
 	mu   sync.Mutex
 	keys []history
-	seen counts // those that are known as they happen
+	seen Counts // those that are known as they happen
 	// These count the confirmed messages that each channel has yet to bring.
 	unhandled, unaudited int
 }
@@ -106,7 +108,7 @@ func (c *checker) settle(l label, o outcome) {
 func (c *checker) stray(body []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.seen.violation(&c.seen.phantom, "phantom: %.100q was never sent", body)
+	c.seen.violation(&c.seen.Phantom, "phantom: %.100q was never sent", body)
 }
 
 // sent reports whether the other methods may be given l.
@@ -123,7 +125,7 @@ func (c *checker) handOut(l label) (first bool) {
 	h := &c.keys[l.key]
 	f := &h.fates[l.sequence]
 	if f.handedOut {
-		c.seen.repeated++
+		c.seen.Repeated++
 		return false
 	}
 	f.handedOut = true
@@ -131,7 +133,7 @@ func (c *checker) handOut(l label) (first bool) {
 		h.owed++
 	}
 	if h.owed < l.sequence {
-		c.seen.violation(&c.seen.reordered, "reordered: %v was handed out before message %d was handled", l, h.owed)
+		c.seen.violation(&c.seen.Reordered, "reordered: %v was handed out before message %d was handled", l, h.owed)
 	}
 	return true
 }
@@ -159,7 +161,7 @@ func (c *checker) audit(l label, at nsq.NewMessageID) {
 		}
 	case at != f.storedAt && !f.twice:
 		f.twice = true
-		c.seen.violation(&c.seen.storedTwice, "stored twice: %v has the ids %#x and %#x", l, uint64(f.storedAt), uint64(at))
+		c.seen.violation(&c.seen.StoredTwice, "stored twice: %v has the ids %#x and %#x", l, uint64(f.storedAt), uint64(at))
 	}
 }
 
@@ -174,10 +176,10 @@ func (c *checker) missing() (unhandled, unaudited int) {
 func (c *checker) drained() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.seen.drained = true
+	c.seen.Drained = true
 }
 
-func (c *checker) counts() counts {
+func (c *checker) counts() Counts {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	total := c.seen
@@ -187,17 +189,17 @@ func (c *checker) counts() counts {
 			l := label{uint32(key), uint32(sequence)}
 			switch f.outcome {
 			case confirmed:
-				total.confirmed++
-				if total.drained && (!f.handled || !f.audited) {
-					total.violation(&total.lost, "lost: %v (handled: %t, found by the audit: %t)", l, f.handled, f.audited)
+				total.Confirmed++
+				if total.Drained && (!f.handled || !f.audited) {
+					total.violation(&total.Lost, "lost: %v (handled: %t, found by the audit: %t)", l, f.handled, f.audited)
 				}
 			case refused:
-				total.refused++
+				total.Refused++
 				if f.handedOut || f.audited {
-					total.violation(&total.phantom, "phantom: %v was refused, but is stored", l)
+					total.violation(&total.Phantom, "phantom: %v was refused, but is stored", l)
 				}
 			case unknown, pending:
-				total.unknown++
+				total.Unknown++
 			}
 		}
 	}

@@ -19,6 +19,7 @@ func newOptions() *options {
 	text, toggle, count, period := f.Text, f.Toggle, f.Count, f.Period
 	b := &o.Broker
 
+	f.ConfigFile()
 	text(&o.DataPath, "data-path", "folder for everything stored; made if missing")
 	text(&o.TCPAddress, "tcp-address", "host:port for the NSQ protocol")
 	text(&o.HTTPAddress, "http-address", "host:port for the HTTP API, lookups included")

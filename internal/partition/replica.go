@@ -31,8 +31,8 @@ type Replica struct {
 	journal *journal // nil while the leader has it, or if it is not open
 	proven  bool     // as in catalog.Vote
 	led     segment.Epoch
-	voted   segment.Epoch // the latest in which it has
-	vouched segment.Epoch // and in which it said that its log is sound
+	voted   segment.Epoch // the latest in which it voted
+	vouched segment.Epoch // the latest in which it voted that its log is sound
 	untidy  bool          // its trouble is that Maintain failed
 	following
 	scrub

@@ -112,8 +112,10 @@ func (p *Partition) trim(below message.Offset, before int64) {
 
 // mayBeOvertaken reports whether the log can start after ch's floor with nothing
 // amiss. Without fsync, a power cut can undo acknowledgements that retention acted on.
+// So can the election of an eligible member, until the log starts after that.
 func (p *Partition) mayBeOvertaken(ch *liveChannel) bool {
-	return !holdsMessages(p.topic, ch.spec) || p.maxBytes > 0 || !p.fsync
+	return !holdsMessages(p.topic, ch.spec) || p.maxBytes > 0 || !p.fsync ||
+		p.history.Precedes(p.log.Extent().First-1, p.placement().Rewound)
 }
 
 // skipTrimmed moves ch on to the start of the log, if that has passed it.

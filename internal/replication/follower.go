@@ -37,9 +37,5 @@ func (f *Follower) SetSession(s Session) { f.session = s }
 // if a leader has since been elected who might lack it, and so knows that the
 // entry was never confirmed.
 func MayCut(p *catalog.Placement, history History, committed, match segment.Index) bool {
-	if match >= committed {
-		return true
-	}
-	known := history.Upto(committed)
-	return len(known) > 0 && known[len(known)-1].Epoch < p.Rewound
+	return match >= committed || history.Precedes(committed, p.Rewound)
 }

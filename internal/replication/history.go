@@ -32,6 +32,12 @@ func (hs History) Upto(last segment.Index) History {
 	return hs
 }
 
+// Precedes reports whether the entry at index is known to be from before epoch.
+func (hs History) Precedes(index segment.Index, epoch segment.Epoch) bool {
+	known := hs.Upto(index)
+	return len(known) > 0 && known[len(known)-1].Epoch < epoch
+}
+
 // From leaves out the epochs that end before the entry that precedes first.
 func (hs History) From(first segment.Index) History {
 	for len(hs) > 1 && hs[1].First < first {

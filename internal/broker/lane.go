@@ -16,6 +16,8 @@ import (
 
 const (
 	fullParcelBytes = 1 << 20
+	// A parcel fails when its first errand is overdue, so much later ones start another.
+	parcelSpan = time.Second
 	// A change of the catalog cuts a pause short.
 	leastPause, longestPause = time.Millisecond, 100 * time.Millisecond
 )
@@ -47,6 +49,10 @@ type parcel struct {
 	stored  bool
 }
 
+func (p *parcel) takes(e *errand) bool {
+	return p.Producer == 0 && len(p.Records)+len(e.Records) <= fullParcelBytes && e.deadline.Sub(p.errands[0].deadline) < parcelSpan
+}
+
 // flight is one attempt at a parcel.
 type flight struct {
 	*lane
@@ -59,13 +65,22 @@ func (l *lane) add(e *errand) {
 	if n == 0 {
 		l.router.loaded++
 	}
-	if n > 0 && l.parcels[n-1].Producer == 0 && len(l.parcels[n-1].Records)+len(e.Records) <= fullParcelBytes {
+	if n > 0 && l.parcels[n-1].takes(e) {
 		p := l.parcels[n-1]
 		p.Records, p.Count, p.errands = append(p.Records, e.Records...), p.Count+e.Count, append(p.errands, *e)
 		return
 	}
 	l.parcels = append(l.parcels, &parcel{Batch: message.Batch{Width: l.router.width, Count: e.Count, Records: slices.Clip(e.Records)}, errands: []errand{*e}})
 	l.dispatch()
+}
+
+// window is one after a refusal. Otherwise a later parcel that is always refused
+// would have the first one's answer ignored, round after round.
+func (l *lane) window() int {
+	if l.trouble != nil {
+		return 1
+	}
+	return message.RetryWindow
 }
 
 // dispatch sends the parcels that the window has room for.
@@ -75,7 +90,7 @@ func (l *lane) dispatch() {
 	if l.flying == 0 {
 		l.epoch = placement.Epoch
 	}
-	for !l.paused && !placement.Electing && l.epoch == placement.Epoch && l.flying < min(len(l.parcels), message.RetryWindow) {
+	for !l.paused && !placement.Electing && l.epoch == placement.Epoch && l.flying < min(len(l.parcels), l.window()) {
 		p := l.parcels[l.flying]
 		if l.flying++; p.stored {
 			continue
@@ -124,10 +139,10 @@ func (l *lane) stored(p *parcel, receipt message.Receipt) {
 	}
 	p.stored, p.errands, l.trouble, l.pause = true, nil, nil, 0
 	n := 0
-	for n < l.flying && l.parcels[n].stored {
+	for n < len(l.parcels) && l.parcels[n].stored {
 		n++
 	}
-	l.flying -= n
+	l.flying = max(l.flying-n, 0)
 	l.remove(n)
 }
 

@@ -57,16 +57,13 @@ func (g *guest) obey(verb relayVerb, d *codec.Decoder) {
 		limit := codec.Next[int](d)
 		g.peers.b.tasks.Go(func() { g.fetch(limit) }) // it may read the files
 	case verbFinish:
-		spans := make([]message.Span, d.Len())
-		for i := range spans {
-			spans[i] = message.Span{First: codec.Next[message.ID](d), Count: codec.Next[uint32](d)}
-		}
-		if _, strays := g.consumer.Finish(spans, nil); len(strays) > 0 {
-			g.send(g.frame(verbStrays, uint64(len(strays))))
+		span := message.Span{First: codec.Next[message.ID](d), Count: uint32(codec.Next[uint16](d))}
+		if n, _ := g.consumer.Finish([]message.Span{span}, nil); n > 0 {
+			g.send(g.frame(verbFinished, uint64(n)))
 		}
 	case verbRequeue:
-		if !g.consumer.Requeue(codec.Next[message.ID](d), codec.Next[time.Duration](d)) {
-			g.send(g.frame(verbStrays, 1))
+		if g.consumer.Requeue(codec.Next[message.ID](d), codec.Next[time.Duration](d)) {
+			g.send(g.frame(verbRequeued))
 		}
 	case verbTouch:
 		g.consumer.Touch(codec.Next[message.ID](d))

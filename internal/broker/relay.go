@@ -3,6 +3,7 @@ package broker
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -21,7 +22,7 @@ const (
 	// To the leader:
 	verbAttach  relayVerb = iota // topic, partition, channel, timeout, longest timeout, sequential
 	verbFetch                    // limit
-	verbFinish                   // count of spans, each first id and count
+	verbFinish                   // first id, count of at most 65535
 	verbRequeue                  // id, delay
 	verbTouch                    // id
 	verbDetach
@@ -31,7 +32,8 @@ const (
 	verbRuns      // messages put in flight; count of runs, each id, position, time, attempts, count, records
 	verbTimedOut  // count
 	verbWithdrawn // count
-	verbStrays    // count of answers to messages that were not in flight
+	verbFinished  // count of those that were in flight
+	verbRequeued  // one that was
 	verbDropped
 )
 
@@ -73,8 +75,8 @@ func (r *relays) abandon(node catalog.NodeID) {
 	}
 }
 
-// relay stands for a partition.Consumer on another node. It takes each answer
-// to be good, and the leader reports those that were not.
+// relay stands for a partition.Consumer on another node. Only the leader knows
+// whether an answer is good, so its credit comes back with the leader's word.
 type relay struct {
 	relayKey
 	peers   *peers
@@ -114,13 +116,15 @@ func (r *relay) Fetch(runs []message.Run, limit int) ([]message.Run, int) {
 	}
 }
 
-func (r *relay) Finish(spans []message.Span, strays []message.ID) (n int, _ []message.ID) {
-	frame := r.frame(verbFinish, uint64(len(spans)))
+func (r *relay) Finish(spans []message.Span, strays []message.ID) []message.ID {
 	for _, s := range spans {
-		frame, n = codec.Append(frame, uint64(s.First), uint64(s.Count)), n+int(s.Count)
+		for s.Count > 0 {
+			n := min(s.Count, math.MaxUint16)
+			r.send(r.frame(verbFinish, uint64(s.First), uint64(n)))
+			s.First, s.Count = s.First+message.ID(n), s.Count-n
+		}
 	}
-	r.send(frame)
-	return n, strays
+	return strays
 }
 
 func (r *relay) Requeue(id message.ID, delay time.Duration) bool {
@@ -170,8 +174,10 @@ func (p *peers) fromHost(from catalog.NodeID, d *codec.Decoder) error {
 		r.source.TimedOut(codec.Next[int](d))
 	case verbWithdrawn:
 		r.source.Withdrawn(codec.Next[int](d))
-	case verbStrays:
-		r.source.Withdrawn(-codec.Next[int](d))
+	case verbFinished:
+		r.source.finished(codec.Next[int](d))
+	case verbRequeued:
+		r.source.requeued()
 	case verbDropped:
 		r.drop()
 	default:

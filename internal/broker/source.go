@@ -17,13 +17,33 @@ import (
 // again. It may not have heard of its election yet.
 const rewireAfter = 50 * time.Millisecond
 
-// consumer is a hold on one partition: a partition.Consumer, or a relay to one.
+// consumer is a hold on one partition, local or a relay. It tells its source of the answers that count.
 type consumer interface {
 	Fetch(runs []message.Run, limit int) ([]message.Run, int)
-	Finish(spans []message.Span, strays []message.ID) (int, []message.ID)
+	Finish(spans []message.Span, strays []message.ID) []message.ID
 	Requeue(id message.ID, delay time.Duration) bool
 	Touch(id message.ID) bool
 	Detach()
+}
+
+// local is a hold on a partition that this node leads.
+type local struct {
+	*partition.Consumer
+	source *source
+}
+
+func (l local) Finish(spans []message.Span, strays []message.ID) []message.ID {
+	n, strays := l.Consumer.Finish(spans, strays)
+	l.source.finished(n)
+	return strays
+}
+
+func (l local) Requeue(id message.ID, delay time.Duration) bool {
+	ok := l.Consumer.Requeue(id, delay)
+	if ok {
+		l.source.requeued()
+	}
+	return ok
 }
 
 // source is a subscription's hold on one partition, for one epoch. It is the
@@ -95,7 +115,9 @@ func (s *Subscription) wire(number message.Partition, placement *catalog.Placeme
 	var c consumer
 	var err error
 	if placement.LedBy(t.b.self.ID) {
-		c, err = t.attach(number, s.channel.ID, s.terms, src)
+		l := local{source: src}
+		l.Consumer, err = t.attach(number, s.channel.ID, s.terms, src)
+		c = l
 	} else if placement.Electing || s.partition != message.AnyPartition {
 		err = ErrNotLeader
 	} else {
@@ -172,6 +194,12 @@ func (src *source) offer() bool {
 	s.changed.Signal()
 	return true
 }
+
+func (src *source) finished(n int) {
+	src.s.update(func(c *Counts) { src.fly(-n); c.Finishes += uint64(n) })
+}
+
+func (src *source) requeued() { src.s.update(func(c *Counts) { src.fly(-1); c.Requeues++ }) }
 
 // TimedOut implements partition.Sink.
 func (src *source) TimedOut(n int) {

@@ -126,17 +126,15 @@ func (s *Subscription) InFlight() int {
 func (s *Subscription) SetReady(n int) { s.update(func(c *Counts) { c.Ready = n }) }
 
 // Finish acknowledges messages, and returns ids of those that were not in
-// flight to this subscription.
+// flight to this subscription. Forwarded answers are all taken to be good.
 func (s *Subscription) Finish(spans []message.Span) (strays []message.ID) {
 	for len(spans) > 0 {
 		number, n := spans[0].First.Partition(), 1
 		for n < len(spans) && spans[n].First.Partition() == number {
 			n++
 		}
-		if src, c := s.sourceOf(number); c != nil {
-			var done int
-			done, strays = c.Finish(spans[:n], strays)
-			s.update(func(c *Counts) { src.fly(-done); c.Finishes += uint64(done) })
+		if _, c := s.sourceOf(number); c != nil {
+			strays = c.Finish(spans[:n], strays)
 		} else {
 			for _, span := range spans[:n] {
 				strays = append(strays, span.First)
@@ -149,12 +147,8 @@ func (s *Subscription) Finish(spans []message.Span) (strays []message.ID) {
 
 // Requeue has a message delivered again after delay, and reports whether it was in flight.
 func (s *Subscription) Requeue(id message.ID, delay time.Duration) bool {
-	src, c := s.sourceOf(id.Partition())
-	if c == nil || !c.Requeue(id, min(delay, s.topic.b.config.MaxReqTimeout)) {
-		return false
-	}
-	s.update(func(c *Counts) { src.fly(-1); c.Requeues++ })
-	return true
+	_, c := s.sourceOf(id.Partition())
+	return c != nil && c.Requeue(id, min(delay, s.topic.b.config.MaxReqTimeout))
 }
 
 // Touch restarts a message's timeout, and reports whether it was in flight.

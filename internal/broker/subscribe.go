@@ -63,6 +63,7 @@ func (b *Broker) Subscribe(ctx context.Context, req Request) (*Subscription, err
 	}
 	ch, err := t.channelFor(ctx, req)
 	if err != nil {
+		t.vacate(ch)
 		return nil, err
 	}
 	s := newSubscription(t, ch, req)
@@ -140,19 +141,25 @@ func (s *Subscription) Close() {
 func (s *Subscription) leave() {
 	s.Stop()
 	s.detach()
-	t, b := s.topic, s.topic.b
+	t := s.topic
 	t.mu.Lock()
 	delete(t.subs, s)
 	t.mu.Unlock()
-	if _, exists := t.Spec().ChannelByID(s.channel.ID); !exists || !message.Ephemeral(s.channel.Name) || b.named(t.name) != t ||
-		slices.ContainsFunc(t.subscriptions(), func(other *Subscription) bool { return other.channel.ID == s.channel.ID }) {
+	t.vacate(s.channel)
+}
+
+// vacate gives up the node's use of an ephemeral channel that has no consumer here.
+func (t *Topic) vacate(ch catalog.Channel) {
+	b := t.b
+	if _, exists := t.Spec().ChannelByID(ch.ID); !exists || !message.Ephemeral(ch.Name) || b.named(t.name) != t ||
+		slices.ContainsFunc(t.subscriptions(), func(other *Subscription) bool { return other.channel.ID == ch.ID }) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(b.running, leavePatience)
 	defer cancel()
-	err := b.Propose(ctx, catalog.LeaveChannel{Topic: t.name, Channel: s.channel.Name, ID: s.channel.ID, User: b.self.ID})
+	err := b.Propose(ctx, catalog.LeaveChannel{Topic: t.name, Channel: ch.Name, ID: ch.ID, User: b.self.ID})
 	if err != nil && b.running.Err() == nil {
-		b.config.Logger.Error("cannot delete an ephemeral channel", "topic", t.name, "channel", s.channel.Name, "error", err)
+		b.config.Logger.Error("cannot delete an ephemeral channel", "topic", t.name, "channel", ch.Name, "error", err)
 	}
 	_, _ = b.reconcile(t.name) // failures are logged
 }

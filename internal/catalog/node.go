@@ -28,12 +28,21 @@ type Node struct {
 	Down     bool `json:"down,omitzero"`     // the controllers do not hear from it
 	Stopping bool `json:"stopping,omitzero"` // it is handing over, and will exit
 	Draining bool `json:"draining,omitzero"` // an operator wants its replicas elsewhere
+	Removing bool `json:"removing,omitzero"` // and then wants it gone; implies Draining
 }
 
 // TCPAddress returns where clients and other nodes dial the node.
 func (n Node) TCPAddress() string {
 	return net.JoinHostPort(n.BroadcastAddress, strconv.Itoa(n.TCPPort))
 }
+
+// HTTPAddress returns where the node serves HTTP.
+func (n Node) HTTPAddress() string {
+	return net.JoinHostPort(n.BroadcastAddress, strconv.Itoa(n.HTTPPort))
+}
+
+// Lost reports whether the node is down and an operator has given it up.
+func (n Node) Lost() bool { return n.Down && n.Removing }
 
 // Available reports whether the node may be given more work.
 func (n Node) Available() bool { return n.ID != 0 && !n.Down && !n.Stopping && !n.Draining }

@@ -34,12 +34,12 @@ func (c StartNode) apply(s *tables) error {
 	switch {
 	case n.ID == 0 || n.Life == 0:
 		return fmt.Errorf("%w: a node's id and life cannot be zero", ErrInvalid)
-	case slices.Contains(s.removed, n.ID):
+	case s.removed.Has(n.ID):
 		return fmt.Errorf("%w: node %d was removed from the cluster; start it on an empty folder to add it anew", ErrInvalid, n.ID)
 	case n.Life < old.Life:
 		return fmt.Errorf("%w: node %d has started again since", ErrStale, n.ID)
 	}
-	n.Down, n.Stopping, n.Draining = false, false, old.Draining
+	n.Down, n.Stopping, n.Draining, n.Removing = false, false, old.Draining, old.Removing
 	s.putNode(n)
 	if n.Life > old.Life {
 		s.dropEphemerals(n.ID)
@@ -67,14 +67,11 @@ func (s *tables) dropEphemerals(node NodeID) {
 
 // inLife returns a node, unless it has started again since life.
 func (s *tables) inLife(id NodeID, life Life) (Node, error) {
-	n, ok := s.nodes[id]
-	if !ok {
-		return n, fmt.Errorf("%w: %d", ErrNodeNotFound, id)
-	}
-	if n.Life != life {
+	n, err := s.node(id)
+	if err == nil && n.Life != life {
 		return n, fmt.Errorf("%w: node %d has started again since", ErrStale, id)
 	}
-	return n, nil
+	return n, err
 }
 
 // SetDown records whether the controllers hear from a node. The partitions that

@@ -36,6 +36,12 @@ type Placement struct {
 	Heir     NodeID `json:"heir,omitzero"` // wins the election if it safely can
 	Votes    []Vote `json:"votes,omitzero"`
 
+	Moves []Move `json:"moves,omitzero"`
+	// Pinned says that an operator has placed the partition, so its replicas are
+	// not moved for the sake of balance. PinnedLeader leads whenever it can.
+	Pinned       bool   `json:"pinned,omitzero"`
+	PinnedLeader NodeID `json:"pinned_leader,omitzero"`
+
 	// Origin is set if the partition was added to a topic that keeps order.
 	Origin *Origin `json:"origin,omitzero"`
 }
@@ -50,6 +56,12 @@ func (p *Placement) Members() []NodeID { return slices.Concat(p.InSync, p.Eligib
 func (p *Placement) IsMember(node NodeID) bool {
 	return slices.Contains(p.InSync, node) || slices.Contains(p.Eligible, node)
 }
+
+// Holds reports whether node has a replica, or is getting one.
+func (p *Placement) Holds(node NodeID) bool { return slices.Contains(p.Replicas, node) }
+
+// Synced reports whether node is in sync.
+func (p *Placement) Synced(node NodeID) bool { return slices.Contains(p.InSync, node) }
 
 // Short reports whether too few replicas are in sync to confirm a publish.
 func (p *Placement) Short() bool { return len(p.InSync) < p.MinInSync }
@@ -91,6 +103,9 @@ type Ref struct {
 	Partition message.Partition `json:"partition"`
 }
 
+// Name is how messages for people name the partition.
+func (r Ref) Name() string { return fmt.Sprintf("%s/%d", r.Topic, r.Partition) }
+
 // Ref names one of the topic's partitions.
 func (t *Topic) Ref(number message.Partition) Ref { return Ref{t.Name, t.ID, number} }
 
@@ -104,6 +119,15 @@ func (s *tables) find(r Ref) (*Topic, *Placement, error) {
 		return nil, nil, fmt.Errorf("%w: topic %s has no partition %d", ErrInvalid, t.Name, r.Partition)
 	}
 	return t, &t.Partitions[r.Partition], nil
+}
+
+// findAt is find for a compare-and-set.
+func (s *tables) findAt(r Ref, version uint64) (*Topic, *Placement, error) {
+	t, p, err := s.find(r)
+	if err == nil && p.Version != version {
+		err = fmt.Errorf("%w: the placement is at version %d, not %d", ErrStale, p.Version, version)
+	}
+	return t, p, err
 }
 
 // draft returns a partition that exists, for changing. Its slices are still

@@ -15,7 +15,7 @@ type snapshot struct {
 	LastChannel ChannelID              `json:"last_channel"`
 	Nodes       []Node                 `json:"nodes"`
 	Topics      []*Topic               `json:"topics"`
-	Removed     []NodeID               `json:"removed,omitzero"`
+	Removed     Roster                 `json:"removed,omitzero"`
 	Tombstones  map[NodeID][]Tombstone `json:"tombstones"`
 }
 
@@ -67,7 +67,7 @@ func readSnapshot(data []byte) (tables, error) {
 		if t == nil {
 			return tables{}, fmt.Errorf("topic %d is null", i)
 		}
-		s.topics[t.Name] = t
+		s.put(*t)
 	}
 	for node, ids := range snap.Tombstones {
 		for _, id := range ids {

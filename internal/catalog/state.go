@@ -38,8 +38,9 @@ type tables struct {
 	lastChannel ChannelID
 	nodes       map[NodeID]Node
 	topics      map[string]*Topic
-	removed     []NodeID // may never return
+	removed     Roster // may never return
 	tombstones  map[NodeID]map[Tombstone]struct{}
+	census      census
 
 	// Of the Apply under way:
 	touched Changes
@@ -54,6 +55,7 @@ func newTables() tables {
 		nodes:      map[NodeID]Node{},
 		topics:     map[string]*Topic{},
 		tombstones: map[NodeID]map[Tombstone]struct{}{},
+		census:     newCensus(),
 		drafts:     map[string]*Topic{},
 	}
 }
@@ -106,12 +108,35 @@ func (s *State) Nodes() []Node {
 	return s.sortedNodes()
 }
 
+// View is the catalog as it stood at one moment.
+type View struct {
+	Revision Revision
+	Nodes    Roster
+	Removed  Roster
+	Topics   []*Topic // by name
+}
+
+// View returns nodes and topics that agree with each other.
+func (s *State) View() View {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return View{s.revision, s.sortedNodes(), s.removed, s.sortedTopics()}
+}
+
 func (s *tables) sortedTopics() []*Topic {
 	return slices.SortedFunc(maps.Values(s.topics), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-func (s *tables) sortedNodes() []Node {
+func (s *tables) sortedNodes() Roster {
 	return slices.SortedFunc(maps.Values(s.nodes), func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+func (s *tables) node(id NodeID) (Node, error) {
+	n, ok := s.nodes[id]
+	if !ok {
+		return n, fmt.Errorf("%w: %d", ErrNodeNotFound, id)
+	}
+	return n, nil
 }
 
 // topic returns a copy of a topic, for put. It still shares its slices with readers.
@@ -124,8 +149,17 @@ func (s *tables) topic(name string) (Topic, error) {
 }
 
 func (s *tables) put(t Topic) *Topic {
-	s.topics[t.Name], s.touched.Topics = &t, append(s.touched.Topics, t.Name)
+	s.touch(t.Name)
+	s.topics[t.Name] = &t
 	return &t
+}
+
+// touch comes before a topic is made, replaced or deleted.
+func (s *tables) touch(name string) {
+	s.touched.Topics = append(s.touched.Topics, name)
+	if _, noted := s.census.outdated[name]; !noted {
+		s.census.outdated[name] = s.topics[name]
+	}
 }
 
 func (s *tables) putNode(n Node) { s.nodes[n.ID], s.touched.Nodes = n, true }

@@ -3,6 +3,8 @@ package catalog
 import (
 	"cmp"
 	"time"
+
+	"example.com/strand/internal/message"
 )
 
 // TopicID identifies a topic. Ids count from 1 and are never reused.
@@ -54,6 +56,9 @@ func (t *Topic) WantedInSync() int {
 	const usual = 2
 	return min(cmp.Or(t.MinInSync, usual), t.Replicas)
 }
+
+// Ephemeral reports whether the topic lives only in the memory of its leaders.
+func (t *Topic) Ephemeral() bool { return message.Ephemeral(t.Name) }
 
 // Channel returns the channel called name.
 func (t *Topic) Channel(name string) (Channel, bool) {

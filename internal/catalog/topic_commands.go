@@ -34,7 +34,7 @@ func (c CreateTopic) apply(s *tables) error {
 	if s.topics[c.Name] != nil {
 		return fmt.Errorf("%w: %q", ErrTopicExists, c.Name)
 	}
-	if err := c.check(len(s.nodes)); err != nil {
+	if err := c.check(s.sortedNodes().Size()); err != nil {
 		return fmt.Errorf("%w: topic %q %w", ErrInvalid, c.Name, err)
 	}
 	t := Topic{
@@ -63,17 +63,55 @@ func (c CreateTopic) check(nodes int) error {
 	switch {
 	case c.Partitions < 1 || c.Partitions > message.MaxPartitions:
 		return fmt.Errorf("needs 1 to %d partitions, not %d", message.MaxPartitions, c.Partitions)
-	case c.Replicas < 0:
-		return fmt.Errorf("cannot have %d replicas", c.Replicas)
-	case max(c.Replicas, 1) > nodes:
-		return fmt.Errorf("needs more replicas (%d) than the cluster has nodes (%d)", max(c.Replicas, 1), nodes)
-	case c.Replicas > 1 && message.Ephemeral(c.Name):
-		return fmt.Errorf("is ephemeral, so it has one replica, not %d", c.Replicas)
-	case c.MinInSync < 0 || c.MinInSync > min(cmp.Or(c.Replicas, defaultReplicas), nodes):
-		return fmt.Errorf("cannot have %d replicas in sync, as it would have fewer", c.MinInSync)
 	case c.Retention < 0:
 		return fmt.Errorf("cannot have a negative retention (%v)", c.Retention)
 	}
+	return checkCopies(c.Name, c.Replicas, c.MinInSync, nodes)
+}
+
+// checkCopies checks a topic's counts, each of which is zero for the default.
+func checkCopies(name string, replicas, minInSync, nodes int) error {
+	most := min(cmp.Or(replicas, defaultReplicas), nodes)
+	switch {
+	case replicas < 0:
+		return fmt.Errorf("cannot have %d replicas", replicas)
+	case max(replicas, 1) > nodes:
+		return fmt.Errorf("needs more replicas (%d) than the cluster has nodes (%d)", max(replicas, 1), nodes)
+	case max(replicas, minInSync) > 1 && message.Ephemeral(name):
+		return fmt.Errorf("is ephemeral, so it has one replica, not %d", max(replicas, minInSync))
+	case minInSync < 0 || minInSync > most:
+		return fmt.Errorf("cannot have %d replicas in sync, as it would have only %d", minInSync, most)
+	}
+	return nil
+}
+
+// SetReplicas changes how many replicas a topic wants, and how many of them
+// must be in sync. Zero leaves either as it is. The partitions follow by Steps.
+type SetReplicas struct {
+	Topic     string  `json:"topic"`
+	ID        TopicID `json:"id"`
+	Replicas  int     `json:"replicas,omitzero"`
+	MinInSync int     `json:"min_in_sync,omitzero"`
+}
+
+func (SetReplicas) op() string { return "set_replicas" }
+
+func (c SetReplicas) apply(s *tables) error {
+	old, _, err := s.find(Ref{Topic: c.Topic, ID: c.ID})
+	if err != nil {
+		return err
+	}
+	t, nodes, chosen := *old, s.sortedNodes().Size(), c.Replicas
+	if t.ChoseReplicas {
+		// Having lost nodes does not keep a topic from asking for what it did, or less.
+		nodes, chosen = max(nodes, t.Replicas), cmp.Or(chosen, t.Replicas)
+	}
+	if err := checkCopies(t.Name, chosen, c.MinInSync, nodes); err != nil {
+		return fmt.Errorf("%w: topic %q %w", ErrInvalid, t.Name, err)
+	}
+	t.Replicas, t.ChoseReplicas = cmp.Or(chosen, t.Replicas), chosen != 0
+	t.MinInSync = min(cmp.Or(c.MinInSync, t.MinInSync), t.Replicas)
+	s.put(t)
 	return nil
 }
 
@@ -101,8 +139,8 @@ func (c DeleteTopic) apply(s *tables) error {
 }
 
 func (s *tables) deleteTopic(t *Topic) {
+	s.touch(t.Name)
 	delete(s.topics, t.Name)
-	s.touched.Topics = append(s.touched.Topics, t.Name)
 	for _, p := range t.Partitions {
 		for _, node := range p.Replicas {
 			s.addTombstone(node, Tombstone{t.ID, message.AnyPartition})

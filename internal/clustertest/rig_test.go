@@ -166,6 +166,13 @@ func (r *rig) restart(m *member) {
 func (r *rig) recover(gone ...*member) stats {
 	r.t.Helper()
 	r.Heal()
+	r.revive(gone...)
+	return r.stable()
+}
+
+// revive resumes or starts every member but those gone, and waits until they are ready.
+func (r *rig) revive(gone ...*member) {
+	r.t.Helper()
 	members := slices.DeleteFunc(r.Members(), func(m *member) bool { return slices.Contains(gone, m) })
 	for _, m := range members {
 		if m.Running() {
@@ -177,7 +184,6 @@ func (r *rig) recover(gone ...*member) stats {
 	for _, m := range members {
 		must(r.t, m.WaitReady(r.t.Context()))
 	}
-	return r.stable()
 }
 
 // verify ends a test. The cluster must recover, each load must have had every

@@ -20,6 +20,9 @@ func FuzzPeerFrames(f *testing.F) {
 	f.Add(uint8(publish), codec.AppendBytes(fields(9, 1, 0, 1, 7, 1), records))
 	f.Add(uint8(publish), codec.AppendBytes(fields(9, 1, math.MaxUint64, math.MaxUint64, 7, 0), records))
 	f.Add(uint8(receipt), codec.AppendBytes(fields(9, 1, 0, 5, 200), []byte("no")))
+	const verbRuns = 7
+	f.Add(uint8(host), codec.AppendBytes(fields(verbRuns, 2, 1, 1, 0, 0, 1, 2), records))
+	f.Add(uint8(host), codec.AppendBytes(fields(verbRuns, 2, 1, 1, 0, 0, 1, 2), records[:len(records)-1]))
 	f.Add(uint8(unknown), []byte{})
 	for verb := range uint64(15) {
 		for _, kind := range []uint8{guest, host} {
@@ -33,11 +36,13 @@ func FuzzPeerFrames(f *testing.F) {
 			c.createTopic(1, 2, false, "c")
 			leader, follower := c.leader(0), c.others(0)[0]
 			leader.publish("1", "2")
-			follower.subscribe("c", 1).await("1")
+			s := follower.subscribe("c", 1)
+			s.await("1")
 
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			atLeader, atFollower := leader.ReceiveFrame(follower.id, kind, payload), follower.ReceiveFrame(leader.id, kind, payload)
+			s.SetReady(10)
 			time.Sleep(lull)
 			runtime.ReadMemStats(&after)
 			if spent := after.TotalAlloc - before.TotalAlloc; spent > 16<<20+100*uint64(len(payload)) {

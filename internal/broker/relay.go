@@ -192,10 +192,27 @@ func (p *peers) fromHost(from catalog.NodeID, d *codec.Decoder) error {
 func decodeRuns(d *codec.Decoder) fetched {
 	f := fetched{n: codec.Next[int](d)}
 	for left := d.Len(); left > 0 && len(d.Rest()) > 0; left-- {
-		f.runs = append(f.runs, message.Run{
+		run := message.Run{
 			ID: codec.Next[message.ID](d), Position: codec.Next[message.Position](d), Time: codec.Next[int64](d),
 			Attempts: codec.Next[uint16](d), Count: codec.Next[int](d), Records: d.Bytes(),
-		})
+		}
+		if f.runs = append(f.runs, run); !wellFormed(&run) {
+			d.Fail()
+		}
 	}
 	return f
+}
+
+// wellFormed checks a run's records, which doors take on trust.
+func wellFormed(run *message.Run) bool {
+	var r message.Record
+	n := 0
+	for rest := run.Records; len(rest) > 0; n++ {
+		size, err := r.Decode(rest)
+		if err != nil {
+			return false
+		}
+		rest = rest[size:]
+	}
+	return n == run.Count
 }

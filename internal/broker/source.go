@@ -114,13 +114,14 @@ func (s *Subscription) wire(number message.Partition, placement *catalog.Placeme
 	src := &source{s: s, number: number, epoch: placement.Epoch}
 	var c consumer
 	var err error
-	if placement.LedBy(t.b.self.ID) {
+	switch {
+	case placement.LedBy(t.b.self.ID):
 		l := local{source: src}
 		l.Consumer, err = t.attach(number, s.channel.ID, s.terms, src)
 		c = l
-	} else if placement.Electing || s.partition != message.AnyPartition {
+	case placement.Electing || s.partition != message.AnyPartition:
 		err = ErrNotLeader
-	} else {
+	default:
 		c, err = t.b.peers.relay(placement.Leader, t.id, s.channel.ID, s.terms, src)
 	}
 	if err != nil {

@@ -101,6 +101,7 @@ func (a *lookupAPI) createTopic(r *request) error {
 	cmd := broker.NewTopic(r.name("topic"))
 	cmd.Partitions = r.integer("partition_num", cmd.Partitions, 1, message.MaxPartitions)
 	cmd.Replicas = r.replicas(len(a.cluster.Catalog().Nodes()))
+	cmd.MinInSync = r.count("min_in_sync")
 	cmd.Ordered = r.boolean("orderedmulti", cmd.Ordered)
 	cmd.Extended = r.boolean("extend", cmd.Extended)
 	cmd.Fsync = r.boolean("fsync", cmd.Fsync)
@@ -154,8 +155,13 @@ func contradictions(r *request, cmd catalog.CreateTopic, t *catalog.Topic) error
 	if cmd.Replicas == len(t.Partitions[0].Replicas) {
 		replicas = cmd.Replicas // it wants more, but has what was asked for
 	}
+	minInSync := t.WantedInSync()
+	if t.MinInSync == 0 && cmd.MinInSync == t.Partitions[0].MinInSync {
+		minInSync = cmd.MinInSync
+	}
 	differences := difference(r, "partition_num", len(t.Partitions), cmd.Partitions) +
 		difference(r, "replicator", replicas, cmd.Replicas) +
+		difference(r, "min_in_sync", minInSync, cmd.MinInSync) +
 		difference(r, "orderedmulti", t.Ordered, cmd.Ordered) +
 		difference(r, "extend", t.Extended, cmd.Extended) +
 		difference(r, "fsync", t.Fsync, cmd.Fsync) +

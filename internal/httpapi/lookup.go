@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"net"
 	"slices"
 	"strconv"
 
@@ -20,7 +19,7 @@ type peer struct {
 }
 
 func peerOf(n catalog.Node) peer {
-	return peer{net.JoinHostPort(n.BroadcastAddress, strconv.Itoa(n.TCPPort)), n.Hostname, n.BroadcastAddress, n.TCPPort, n.HTTPPort, n.Version}
+	return peer{n.TCPAddress(), n.Hostname, n.BroadcastAddress, n.TCPPort, n.HTTPPort, n.Version}
 }
 
 type lookupReply struct {
@@ -62,6 +61,7 @@ func (a *lookupAPI) lookup(r *request) (reply, error) {
 		return nil, r.err
 	}
 	// Producers are exactly the leaders listed: any other would draw a SUB with no partition.
+	// A partition without one lists its last, or clients would take the topic to have shrunk.
 	for i, p := range t.Partitions {
 		number := message.Partition(i)
 		leader, known := a.cluster.Catalog().Node(p.Leader)
@@ -79,7 +79,7 @@ func (a *lookupAPI) lookup(r *request) (reply, error) {
 		return objectOf(answer)
 	}
 	answer.Meta = &topicMeta{
-		Partitions: len(t.Partitions), Replicas: len(t.Partitions[0].Replicas), Extended: t.Extended,
+		Partitions: len(t.Partitions), Replicas: min(len(t.Partitions[0].Replicas), t.Replicas), Extended: t.Extended,
 		Ordered: t.Ordered, MultiPart: len(t.Partitions) > 1 && !t.Ordered, NoAutoChannels: t.NoAutoChannels,
 	}
 	return objectOf(answer)
@@ -122,10 +122,10 @@ type nodeRow struct {
 }
 
 func (a *lookupAPI) nodes(*request) (reply, error) {
-	rows, topics := []nodeRow{}, a.cluster.Catalog().Topics()
-	for _, n := range a.cluster.Catalog().Nodes() {
+	rows, view := []nodeRow{}, a.cluster.Catalog().View()
+	for _, n := range view.Nodes.Where(func(n catalog.Node) bool { return !n.Down }) {
 		row := nodeRow{peer: peerOf(n), Topics: []string{}, Partitions: map[string][]string{}}
-		for _, t := range topics {
+		for _, t := range view.Topics {
 			for number, p := range t.Partitions {
 				if p.Leader == n.ID {
 					row.Partitions[t.Name] = append(row.Partitions[t.Name], strconv.Itoa(number))

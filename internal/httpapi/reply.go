@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/strand/internal/admin"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/controller"
@@ -88,6 +89,7 @@ var translations = []struct {
 	code   string
 }{
 	{broker.ErrUnavailable, http.StatusServiceUnavailable, string(wire.NotWritable)},
+	{admin.ErrUnavailable, http.StatusServiceUnavailable, string(wire.NotWritable)},
 	{controller.ErrUnavailable, http.StatusServiceUnavailable, "NO_QUORUM"},
 	{controller.ErrMemberNotFound, http.StatusNotFound, "MEMBER_NOT_FOUND"},
 	{broker.ErrBadPartition, http.StatusBadRequest, "INVALID_ARG_PARTITION"},
@@ -98,6 +100,8 @@ var translations = []struct {
 	{message.ErrTraceID, http.StatusBadRequest, string(wire.InvalidTraceID)},
 	{catalog.ErrTopicNotFound, http.StatusNotFound, "TOPIC_NOT_FOUND"},
 	{catalog.ErrChannelNotFound, http.StatusNotFound, "CHANNEL_NOT_FOUND"},
+	{catalog.ErrNodeNotFound, http.StatusNotFound, "NODE_NOT_FOUND"},
+	{catalog.ErrStale, http.StatusConflict, "CONFLICT"},
 	{catalog.ErrTopicExists, http.StatusConflict, "TOPIC_EXISTS"},
 	{broker.ErrNoDamage, http.StatusConflict, "NO_DAMAGE"},
 	{catalog.ErrInvalid, http.StatusBadRequest, "INVALID_REQUEST"},

@@ -92,6 +92,15 @@ func (r *request) integer(name string, absent, least, most int) int {
 	return value
 }
 
+// count reads a number above zero, or zero if there is none.
+func (r *request) count(name string) int {
+	value, err := strconv.Atoi(r.query.Get(name))
+	if r.has(name) && (err != nil || value < 1) {
+		r.refuse(name, "a whole number above 0")
+	}
+	return value
+}
+
 // partition reads one of count partitions, or message.AnyPartition if none is named.
 func (r *request) partition(count int) message.Partition {
 	return message.Partition(r.integer("partition", int(message.AnyPartition), 0, count-1))

@@ -17,9 +17,11 @@ import (
 // Cluster is all that the lookup API needs: the catalog, and ways to change it.
 type Cluster interface {
 	Catalog() *catalog.State
+	Propose(ctx context.Context, cmd catalog.Command) error
 
 	CreateTopic(ctx context.Context, cmd catalog.CreateTopic) error
 	DeleteTopic(ctx context.Context, topic string) error
+	GrowTopic(ctx context.Context, topic string, partitions int) error
 	EmptyTopic(ctx context.Context, topic string) error
 	PauseTopic(ctx context.Context, topic string, paused bool) error
 
@@ -97,6 +99,15 @@ func newRouter(a *lookupAPI, logger *slog.Logger) router {
 	r.post("/channel/unpause", a.pauseChannel(false))
 	r.post("/channel/setorder", a.setOrder)
 	r.post("/channel/skipdamaged", a.onChannel(a.cluster.SkipDamaged))
+
+	r.get("/cluster/stats", a.clusterStats)
+	r.post("/cluster/node/drain", a.operation(a.drain))
+	r.post("/cluster/node/undrain", a.operation(a.undrain))
+	r.post("/cluster/node/remove", a.operation(a.remove))
+	r.post("/topic/meta/update", a.operation(a.setReplicas))
+	r.post("/topic/partition/expand", a.operation(a.expand))
+	r.post("/topic/partition/move", a.operation(a.move))
+	r.post("/topic/partition/unpin", a.operation(a.unpin))
 
 	r.mux.GET("/debug/pprof/*name", profile)
 	r.mux.HandlerFunc(http.MethodPost, "/debug/pprof/symbol", pprof.Symbol)

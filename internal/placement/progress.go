@@ -53,9 +53,8 @@ func Awaits(nodes catalog.Roster, t *catalog.Topic, p *catalog.Placement) string
 }
 
 // Stable reports whether no partition awaits anything, and nothing would move
-// however long the cluster stayed as it is.
-func Stable(c *catalog.State) bool {
-	view := c.View()
+// however long the cluster stayed as it is. It is false if c has moved on from view.
+func Stable(c *catalog.State, view catalog.View) bool {
 	for _, t := range view.Topics {
 		for i := range t.Partitions {
 			if Awaits(view.Nodes, t, &t.Partitions[i]) != "" {
@@ -69,5 +68,5 @@ func Stable(c *catalog.State) bool {
 	}
 	pl := New(Config{})
 	pl.survey(c, 0)
-	return len(pl.Plan(c, steadyAfter)) == 0 && pl.revision == view.Revision
+	return len(pl.Plan(c, steadyAfter)) == 0 && c.Revision() == view.Revision
 }

@@ -1,11 +1,15 @@
 package localcluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -27,6 +31,7 @@ type Member struct {
 	listenAddress string
 	proxy         *proxy
 	run           atomic.Pointer[run] // the latest
+	raftID        atomic.Uint64       // a lookupd's, when it was last ready
 }
 
 // run is one process of a member.
@@ -38,8 +43,12 @@ type run struct {
 
 func (m *Member) String() string { return m.Name }
 
-// ID returns the id in the member's data folder, or zero while it has none.
+// ID returns the id in a node's data folder, or the one that a lookupd had at
+// the last WaitReady. It is zero while there is none.
 func (m *Member) ID() catalog.NodeID {
+	if id := m.raftID.Load(); id != 0 {
+		return catalog.NodeID(id)
+	}
 	var identity struct {
 		NodeID catalog.NodeID `json:"node_id"`
 	}
@@ -95,10 +104,35 @@ func (m *Member) Launch() error {
 // WaitReady waits until the member answers /ping.
 func (m *Member) WaitReady(ctx context.Context) error {
 	p := m.Process()
-	if err := p.AwaitReady(ctx, loopback.Answers(m.HTTPAddress, "/ping")); err != nil {
+	err := p.AwaitReady(ctx, loopback.Answers(m.HTTPAddress, "/ping"))
+	if err == nil && slices.Contains(m.cluster.Lookupds(), m) {
+		err = p.AwaitReady(ctx, m.learnRaftID)
+	}
+	if err != nil {
 		return p.Explain(err)
 	}
 	return nil
+}
+
+// learnRaftID asks, because a lookupd keeps its id in a database that it has locked.
+func (m *Member) learnRaftID(ctx context.Context) error {
+	var answer struct {
+		Members []struct {
+			ID      uint64
+			Address string
+		}
+	}
+	body, err := loopback.Call(ctx, http.MethodGet, m.HTTPAddress, "/cluster/members")
+	if err == nil {
+		err = json.Unmarshal(body, &answer)
+	}
+	for _, listed := range answer.Members {
+		if listed.Address == m.TCPAddress {
+			m.raftID.Store(listed.ID)
+			return nil
+		}
+	}
+	return cmp.Or(err, errors.New("it does not list itself as a member"))
 }
 
 // Restart starts the member again, killing it first if it is running, and waits

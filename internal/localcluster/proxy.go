@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/peer"
@@ -70,35 +71,45 @@ func (p *proxy) serve(ctx context.Context, front *net.TCPConn) {
 	// Only until the pumps run: they first pass on the process's last words.
 	keep := context.AfterFunc(life, hangUp)
 	var greeting bytes.Buffer
-	caller := p.identify(io.TeeReader(front, &greeting))
+	caller := p.finder(identify(io.TeeReader(front, &greeting)))
 	keep()
 
 	var pumps sync.WaitGroup
-	pumps.Go(func() { p.pump(life, link{caller, p.member}, io.MultiReader(&greeting, front), back) })
-	p.pump(life, link{p.member, caller}, back, front)
+	pumps.Go(func() {
+		p.pump(life, func() link { return link{caller(), p.member} }, io.MultiReader(&greeting, front), back)
+	})
+	p.pump(life, func() link { return link{p.member, caller()} }, back, front)
 	pumps.Wait()
 }
 
-// identify returns the member that is dialling, or nil for a client.
-func (p *proxy) identify(in io.Reader) *Member {
+// identify returns the id of whoever is dialling, or zero for a client.
+func identify(in io.Reader) catalog.NodeID {
 	magic := make([]byte, len(peer.Magic))
 	if _, err := io.ReadFull(in, magic); err != nil || string(magic) != peer.Magic {
-		return nil
+		return 0
 	}
-	hello, err := peer.ReadHello(in)
-	if err != nil {
-		return nil
+	hello, _ := peer.ReadHello(in) // the member refuses a bad one
+	return hello.From
+}
+
+// finder looks for a member until it is found, since a new one dials before its id can be known.
+func (p *proxy) finder(id catalog.NodeID) func() *Member {
+	var found atomic.Pointer[Member]
+	return func() *Member {
+		if id != 0 && found.Load() == nil {
+			found.CompareAndSwap(nil, p.memberOf(id))
+		}
+		return found.Load()
 	}
-	return p.memberOf(hello.From)
 }
 
 // pump copies one direction. A cut holds the end of the stream as it does bytes.
-func (p *proxy) pump(life context.Context, k link, from io.Reader, to *net.TCPConn) {
+func (p *proxy) pump(life context.Context, k func() link, from io.Reader, to *net.TCPConn) {
 	defer func() { _ = to.CloseWrite() }()
 	buffer := make([]byte, 32<<10)
 	for {
 		n, readErr := from.Read(buffer)
-		if !p.links.pass(life, k) {
+		if !p.links.pass(life, k()) {
 			return
 		}
 		if _, err := to.Write(buffer[:n]); err != nil || readErr != nil {

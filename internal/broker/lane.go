@@ -167,6 +167,8 @@ func (l *lane) refused(p *parcel, err error) {
 	l.recall(!first || !definite || p.inDoubt)
 	l.trouble = err
 	t := l.router.topic
+	spec := t.Spec()
+	noFailover := t.alone(spec, l.number) && spec.Partitions[l.number].Epoch == l.epoch
 	switch {
 	case first && errors.Is(err, ErrRegrown):
 		for _, p := range l.parcels {
@@ -179,7 +181,7 @@ func (l *lane) refused(p *parcel, err error) {
 		for _, p := range l.parcels {
 			p.Producer = 0
 		}
-	case first && definite && indexIn(passing, err) < 0, t.alone(t.Spec(), l.number) && first && !mayPass(err):
+	case first && definite && indexIn(passing, err) < 0, first && noFailover && !mayPass(err):
 		l.fail(1, err)
 	default:
 		l.pause, l.paused = min(max(2*l.pause, leastPause), longestPause), true

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"example.com/strand/internal/broker"
+	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/placement"
 )
 
 // turmoil publishes and consumes through every node of a cluster in trouble. No
@@ -70,6 +72,7 @@ func (s *turmoil) run(seed uint64) {
 	}
 	work.Go(func() { s.disturb(rand.New(rand.NewPCG(seed, 2))) })
 	work.Go(s.grow)
+	work.Go(func() { s.reshape(rand.New(rand.NewPCG(seed, 3))) })
 	work.Wait()
 	time.Sleep(20 * time.Second)
 
@@ -120,8 +123,9 @@ func (s *turmoil) produce(rng *rand.Rand, m *member) {
 func (s *turmoil) disturb(rng *rand.Rand) {
 	for range 25 {
 		a, b := s.nodes[rng.IntN(len(s.nodes))], s.nodes[rng.IntN(len(s.nodes))]
-		if rng.IntN(2) == 0 {
-			s.resign(message.Partition(rng.IntN(len(s.state.Topic(topic).Partitions))), a)
+		// A lone replica resigns only when it has failed, which leaves its publishes in doubt.
+		if number := message.Partition(rng.IntN(len(s.state.Topic(topic).Partitions))); rng.IntN(2) == 0 && len(s.placement(number).InSync) > 1 {
+			s.resign(number, a)
 		} else {
 			s.sever(a, b)
 		}
@@ -141,6 +145,20 @@ func (s *turmoil) grow() {
 		if err := m.GrowTopic(s.t.Context(), topic, n); err != nil {
 			s.t.Errorf("growing to %d: %v", n, err)
 		}
+	}
+}
+
+// reshape changes the number of replicas, and carries out what the planner makes of that.
+func (s *turmoil) reshape(rng *rand.Rand) {
+	planner, began := placement.New(placement.Config{ReplaceAfter: time.Minute}), time.Now()
+	for round := range 60 {
+		if round%12 == 6 {
+			_, _ = s.commit(catalog.SetReplicas{Topic: topic, ID: s.state.Topic(topic).ID, Replicas: 1 + rng.IntN(3)})
+		}
+		for _, cmd := range planner.Plan(s.state, time.Since(began)) {
+			_, _ = s.commit(cmd) // it may be stale
+		}
+		time.Sleep(40 * lagTick)
 	}
 }
 

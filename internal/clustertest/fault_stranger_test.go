@@ -144,3 +144,45 @@ func TestBadPeersAreToldWhyAndTouchNoData(t *testing.T) {
 	}
 	r.verifyBodies("kept")
 }
+
+func TestControllerFolderOfAnotherClusterIsRefused(t *testing.T) {
+	deaths := make(chan error, 8)
+	r := startRig(t, setup{lookupds: 3, nodes: 1, copies: 1, died: func(err error) { deaths <- err }})
+	foreign := newRig(t, setup{lookupds: 3, nodes: 1, copies: 1})
+	foreign.KillAll()
+	must(t, r.oneKeyPublisher()("kept"))
+	m := r.Lookupds()[2]
+	must(t, m.Wipe())
+	must(t, os.CopyFS(m.DataPath, os.DirFS(foreign.Lookupds()[0].DataPath)))
+	before := fileSums(t, m.DataPath)
+	must(t, m.Launch())
+	eventually(t, "the lookupd to exit", func() bool { return len(deaths) > 0 })
+	if err := <-deaths; m.Running() || !strings.Contains(err.Error(), "not cluster") {
+		t.Fatalf("want %s to exit and name both clusters: %v", m, err)
+	}
+	if diff := cmp.Diff(before, fileSums(t, m.DataPath)); diff != "" {
+		t.Errorf("the refused folder was changed:\n%s", diff)
+	}
+	must(t, m.Wipe())
+	r.verifyBodies("kept")
+}
+
+// With one controller there is nobody to copy from, so an empty disk makes it another cluster.
+func TestNodesRefuseASoleControllerThatLostItsDisk(t *testing.T) {
+	deaths := make(chan error, 8)
+	r := startRig(t, setup{died: func(err error) { deaths <- err }})
+	must(t, r.oneKeyPublisher()("kept"))
+	controller := r.Lookupds()[0]
+	controller.Kill()
+	backup := filepath.Join(t.TempDir(), "backup")
+	must(t, os.Rename(controller.DataPath, backup))
+	r.restart(controller)
+	for _, m := range r.Nodes() {
+		r.awaitLogged(m, "not cluster")
+	}
+
+	r.KillAll()
+	must(t, controller.Wipe())
+	must(t, os.Rename(backup, controller.DataPath))
+	r.verifyBodies("kept")
+}

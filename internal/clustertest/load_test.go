@@ -30,7 +30,7 @@ func newLoad(t *testing.T, lookups []string, options ...func(*workload.Config)) 
 	must(t, err)
 	t.Cleanup(func() { _ = file.Close() })
 	config := workload.Config{
-		Topic: topic, Lookups: lookups, Producers: 2, Keys: 8, Rate: 200, PubTimeout: 2 * time.Minute,
+		Topic: topic, Lookups: lookups, Producers: 2, Keys: 8, Rate: 200, PubTimeout: patience,
 		Logger: slog.New(slog.NewTextHandler(file, nil)),
 	}
 	for _, option := range options {

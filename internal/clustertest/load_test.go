@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"example.com/strand/internal/localcluster"
 	"example.com/strand/internal/proctest"

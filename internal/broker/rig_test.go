@@ -77,6 +77,7 @@ func (r *rig) start() {
 	r.Broker, err = broker.Open(r.t.Context(), r.config, catalog.Node{ID: 1}, r.keeper, watchedFS{r.fs, &r.reads}, guard)
 	r.must(err)
 	<-r.Loaded()
+	synctest.Wait() // for its first upkeep
 }
 
 func (r *rig) stop() {

@@ -148,6 +148,10 @@ func (l *Leader) Review() (catalog.SetInSync, bool) {
 	if !slices.ContainsFunc(l.peers, func(p *Peer) bool { return l.wants(p) != slices.Contains(l.asked, p.Node) }) {
 		return catalog.SetInSync{}, false
 	}
+	// The command says how much a replica that it drops has to hold, so that should be all that can be confirmed with it.
+	if slices.ContainsFunc(l.peers, func(p *Peer) bool { return p.inSync && p.lost && p.synced > l.synced }) {
+		return catalog.SetInSync{}, false
+	}
 	c := catalog.SetInSync{
 		Version: l.placement.Version, Committed: l.committed, InSync: []catalog.NodeID{l.self}, Lives: map[catalog.NodeID]catalog.Life{},
 	}

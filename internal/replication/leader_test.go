@@ -128,6 +128,21 @@ func TestAFollowerIsAwaitedUntilItsRemovalIsCommitted(t *testing.T) {
 	}
 }
 
+func TestARemovalNamesAllThatWasConfirmedWithTheFollower(t *testing.T) {
+	r := newRig(t, 1, 2)
+	r.write(2)
+	r.log = append(r.log, 2)
+	r.copyTo(2)
+	r.Peer(2).Lose()
+	if change, ok := r.Review(); ok {
+		t.Fatalf("proposed %+v, though the write under way will commit more", change)
+	}
+	r.Synced(r.last())
+	if change, ok := r.Review(); !ok || change.Committed != r.last() {
+		t.Errorf("proposed %+v, %v; want it committed up to %d", change, ok, r.last())
+	}
+}
+
 func TestAFollowerIsAwaitedFromTheMomentThatItIsProposed(t *testing.T) {
 	r := newRig(t, 1, 2)
 	r.write(2)

@@ -22,7 +22,44 @@ func apply(t *testing.T, s *State, commands ...Command) *State {
 	return s
 }
 
-func start(id NodeID) Command { return StartNode{Node{ID: id}} }
+type ids = []NodeID
+
+func start(id NodeID) Command { return startIn(id, 1) }
+
+func startIn(id NodeID, life Life) Command {
+	return StartNode{Node{ID: id, Life: life, TCPPort: int(id)}}
+}
+
+func down(id NodeID) Command { return SetDown{id, 1, true} }
+
+// ref is the first partition of topic t, if that was the first topic made.
+var ref = Ref{"t", 1, 0}
+
+func first(s *State) *Placement { return &s.Topic("t").Partitions[0] }
+
+// cluster has nodes 1 to n, and topic t with one partition on the first of them.
+func cluster(t *testing.T, n NodeID, replicas int) *State {
+	s := New()
+	for id := range n {
+		apply(t, s, start(id+1))
+	}
+	return apply(t, s, CreateTopic{Name: "t", Partitions: 1, Replicas: replicas, Fsync: true})
+}
+
+// inSync has t's leader change its in-sync set, knowing that 10 is committed.
+func inSync(t *testing.T, s *State, nodes ...NodeID) *State {
+	t.Helper()
+	return apply(t, s, SetInSync{ref, first(s).Version, nodes, map[NodeID]Life{1: 1, 2: 1, 3: 1, 4: 1}, 10})
+}
+
+func refuses(t *testing.T, s *State, cmd Command, want error, text string) {
+	t.Helper()
+	before := dump(t, s)
+	if err := s.Apply(cmd); !errors.Is(err, want) || !strings.Contains(err.Error(), text) {
+		t.Fatalf("%#v: got %v, want %v with %q", cmd, err, want, text)
+	}
+	equal(t, dump(t, s), before)
+}
 
 func withTopic(t *testing.T) *State {
 	return apply(t, New(), start(1), CreateTopic{Name: "t", Partitions: 1})
@@ -43,7 +80,7 @@ func TestCreateTopic(t *testing.T) {
 	equal(t, s.Topic("b"), &Topic{
 		ID: 1, Name: "b", Ordered: true, Extended: true, Fsync: true, Paused: true, NoAutoChannels: true,
 		Retention: time.Hour, Replicas: 3,
-		Partitions: []Placement{{Leader: 1, Epoch: 1, Replicas: []NodeID{1}, InSync: []NodeID{1}}},
+		Partitions: []Placement{{Leader: 1, Epoch: 1, Replicas: []NodeID{1}, InSync: []NodeID{1}, MinInSync: 1}},
 	})
 	equal(t, len(s.Topic("a").Partitions), message.MaxPartitions)
 	equal(t, s.Topics(), []*Topic{s.Topic("a"), s.Topic("b")})
@@ -64,6 +101,16 @@ func TestRefusals(t *testing.T) {
 		{CreateTopic{Name: "u", Partitions: 1, Replicas: -1}, ErrInvalid, "-1 replicas"},
 		{CreateTopic{Name: "u", Partitions: 1, Replicas: 2}, ErrInvalid, "replicas (2) than the cluster has nodes (1)"},
 		{CreateTopic{Name: "u", Partitions: 1, Retention: -1}, ErrInvalid, "retention"},
+		{CreateTopic{Name: "u", Partitions: 1, MinInSync: 2}, ErrInvalid, "2 replicas in sync"},
+		{SetDown{Node: 2}, ErrNodeNotFound, "2"},
+		{StopNode{1, 2}, ErrStale, "started again"},
+		{Resign{Ref: Ref{"t", 2, 0}}, ErrTopicNotFound, "id 2"},
+		{Resign{Ref: Ref{"t", 1, 1}}, ErrInvalid, "no partition 1"},
+		{SetReplicas{"t", 1, 2, 0}, ErrInvalid, "than the cluster has nodes (1)"},
+		{SetReplicas{"t", 1, 1, 2}, ErrInvalid, "2 replicas in sync"},
+		{SetReplicas{"t", 2, 1, 0}, ErrTopicNotFound, "id 2"},
+		{DrainNode{2, true}, ErrNodeNotFound, "2"},
+		{RemoveNode{2}, ErrNodeNotFound, "2"},
 		{CreateTopic{Name: "t", Partitions: 2}, ErrTopicExists, `"t"`},
 		{DeleteTopic{Topic: "u"}, ErrTopicNotFound, `"u"`},
 		{DeleteTopic{Topic: "t", ID: 2}, ErrTopicNotFound, "id 2"},
@@ -76,9 +123,7 @@ func TestRefusals(t *testing.T) {
 		{SetOrder{Topic: "t", Channel: "d"}, ErrChannelNotFound, `"d"`},
 		{SetOrder{Topic: "t", Channel: "c", Order: 3}, ErrInvalid, "order"},
 	} {
-		if err := s.Apply(tc.cmd); !errors.Is(err, tc.want) || !strings.Contains(err.Error(), tc.text) {
-			t.Errorf("%#v: got %v, want %v with %q", tc.cmd, err, tc.want, tc.text)
-		}
+		refuses(t, s, tc.cmd, tc.want, tc.text)
 	}
 	if err := New().Apply(CreateTopic{Name: "t", Partitions: 1}); !errors.Is(err, ErrInvalid) {
 		t.Errorf("a topic with no node to hold it: %v", err)
@@ -86,16 +131,14 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestStartNodeRaisesItsOwnEpochs(t *testing.T) {
-	moved := Node{ID: 2, Hostname: "h", BroadcastAddress: "b", TCPPort: 1, HTTPPort: 2, Version: "v"}
-	s := apply(t, New(), start(2), start(1), CreateTopic{Name: "t", Partitions: 2}, StartNode{moved})
+	moved := Node{ID: 2, Life: 2, Hostname: "h", BroadcastAddress: "b", TCPPort: 1, HTTPPort: 2, Version: "v"}
+	s := apply(t, New(), start(2), start(1), CreateTopic{Name: "t", Partitions: 2, Replicas: 1}, StartNode{moved}, StartNode{moved})
 	equal(t, s.Topic("t").Partitions, []Placement{
-		{Leader: 1, Epoch: 1, Replicas: []NodeID{1, 2}, InSync: []NodeID{1, 2}},
-		{Leader: 2, Epoch: 2, Replicas: []NodeID{2, 1}, InSync: []NodeID{2, 1}},
+		{Leader: 1, Epoch: 1, Replicas: ids{1}, InSync: ids{1}, MinInSync: 1},
+		{Leader: 2, Epoch: 2, Replicas: ids{2}, InSync: ids{2}, MinInSync: 1, Version: 1},
 	})
-	equal(t, s.Nodes(), []Node{{ID: 1}, moved})
-	if n, ok := s.Node(2); !ok || n != moved {
-		t.Fatalf("node 2 is %v", n)
-	}
+	equal(t, s.Nodes()[1], moved)
+	refuses(t, s, start(2), ErrStale, "started again")
 }
 
 func TestDeleteTopic(t *testing.T) {
@@ -107,11 +150,25 @@ func TestDeleteTopic(t *testing.T) {
 	apply(t, s, DeleteTopic{Topic: "t", ID: 1}, CreateTopic{Name: "t", Partitions: 1, Replicas: 1})
 	equal(t, s.Topic("t").Channels, nil)
 	apply(t, s, DeleteTopic{Topic: "t"})
-	equal(t, s.Tombstones(1), []TopicID{1, 2})
+	one, two := Tombstone{1, message.AnyPartition}, Tombstone{2, message.AnyPartition}
+	equal(t, s.Tombstones(1), []Tombstone{one, two})
 
-	apply(t, s, ClearTombstone{1, 1}, ClearTombstone{1, 1}, ClearTombstone{9, 1})
-	equal(t, s.Tombstones(1), []TopicID{2})
-	equal(t, s.Tombstones(2), []TopicID{1})
+	apply(t, s, ClearTombstone{1, one}, ClearTombstone{1, one}, ClearTombstone{9, one})
+	equal(t, s.Tombstones(1), []Tombstone{two})
+	equal(t, s.Tombstones(2), []Tombstone{one})
+}
+
+func TestEphemeralsGoWithTheirUsers(t *testing.T) {
+	const name = "c#ephemeral"
+	for _, leave := range []Command{LeaveChannel{"t", name, 1, 2}, down(2), startIn(2, 2)} {
+		s := apply(t, cluster(t, 2, 0), CreateChannel{"t", name, false, 1}, CreateChannel{"t", name, false, 2},
+			LeaveChannel{"t", name, 1, 1}, LeaveChannel{"t", name, 7, 2})
+		equal(t, s.Topic("t").Channels[0].Users, ids{2})
+		equal(t, len(apply(t, s, leave).Topic("t").Channels), 0)
+	}
+	s := apply(t, cluster(t, 2, 0), CreateTopic{Name: "a#ephemeral", Partitions: 1}, CreateTopic{Name: "b#ephemeral", Partitions: 1})
+	equal(t, s.Topic("b#ephemeral").Partitions[0].Replicas, ids{2})
+	equal(t, apply(t, s, down(2)).Topics(), []*Topic{s.Topic("a#ephemeral"), s.Topic("t")})
 }
 
 func TestFromStart(t *testing.T) {
@@ -136,26 +193,26 @@ func TestChannelChanges(t *testing.T) {
 		cmd  Command
 		want Channel
 	}{
-		{CreateChannel{"t", "c", false}, Channel{1, "c", OrderNone, false, true}},
-		{CreateChannel{"t", "c", true}, Channel{1, "c", OrderKey, false, true}},
-		{CreateChannel{"t", "c", false}, Channel{1, "c", OrderKey, false, true}},
-		{SetOrder{"t", "c", OrderPartition}, Channel{1, "c", OrderPartition, false, true}},
-		{CreateChannel{"t", "c", true}, Channel{1, "c", OrderPartition, false, true}},
-		{PauseChannel{"t", "c", true}, Channel{1, "c", OrderPartition, true, true}},
-		{SetOrder{"t", "c", OrderNone}, Channel{1, "c", OrderNone, true, true}},
+		{CreateChannel{"t", "c", false, 0}, Channel{1, "c", OrderNone, false, true, true, nil}},
+		{CreateChannel{"t", "c", true, 0}, Channel{1, "c", OrderKey, false, true, true, nil}},
+		{CreateChannel{"t", "c", false, 0}, Channel{1, "c", OrderKey, false, true, true, nil}},
+		{SetOrder{"t", "c", OrderPartition}, Channel{1, "c", OrderPartition, false, true, true, nil}},
+		{CreateChannel{"t", "c", true, 0}, Channel{1, "c", OrderPartition, false, true, true, nil}},
+		{PauseChannel{"t", "c", true}, Channel{1, "c", OrderPartition, true, true, true, nil}},
+		{SetOrder{"t", "c", OrderNone}, Channel{1, "c", OrderNone, true, true, true, nil}},
 		{DeleteChannel{"t", "c", 1}, Channel{}},
-		{CreateChannel{"t", "c", true}, Channel{2, "c", OrderKey, false, true}},
+		{CreateChannel{"t", "c", true, 0}, Channel{2, "c", OrderKey, false, true, true, nil}},
 		{DeleteTopic{Topic: "t"}, Channel{}},
 		{CreateTopic{Name: "t", Partitions: 1, Ordered: true}, Channel{}},
-		{CreateChannel{"t", "c", false}, Channel{3, "c", OrderKey, false, true}},
-		{SetOrder{"t", "c", OrderNone}, Channel{3, "c", OrderNone, false, true}},
-		{CreateChannel{"t", "c", false}, Channel{3, "c", OrderNone, false, true}},
+		{CreateChannel{"t", "c", false, 0}, Channel{3, "c", OrderKey, false, true, true, nil}},
+		{SetOrder{"t", "c", OrderNone}, Channel{3, "c", OrderNone, false, true, true, nil}},
+		{CreateChannel{"t", "c", false, 0}, Channel{3, "c", OrderNone, false, true, true, nil}},
 	} {
 		var got Channel
 		if topic := apply(t, s, step.cmd).Topic("t"); topic != nil {
 			got, _ = topic.Channel("c")
 		}
-		if got != step.want {
+		if !cmp.Equal(got, step.want) {
 			t.Fatalf("after %#v: got %+v, want %+v", step.cmd, got, step.want)
 		}
 	}

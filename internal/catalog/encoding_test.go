@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -10,29 +11,71 @@ var storedCommands = []struct {
 	cmd  Command
 	text string
 }{
+	{Batch{commands{Found{1}}}, `"batch","body":{"commands":[{"version":1,"kind":"found","body":{"cluster":1}}]}`},
+	{Found{1}, `"found","body":{"cluster":1}`},
 	{
-		StartNode{Node{1, "h", "b", 2, 3, "v"}},
-		`"start_node","body":{"node":{"id":1,"hostname":"h","broadcast_address":"b","tcp_port":2,"http_port":3,"version":"v"}}`,
+		StartNode{Node{1, 2, "h", "b", 3, 4, "v", "z", true, true, true, true}},
+		`"start_node","body":{"node":{"id":1,"life":2,"hostname":"h","broadcast_address":"b","tcp_port":3,"http_port":4,"version":"v","zone":"z","down":true,"stopping":true,"draining":true,"removing":true}}`,
+	},
+	{SetDown{1, 2, true}, `"set_down","body":{"node":1,"life":2,"down":true}`},
+	{StopNode{1, 2}, `"stop_node","body":{"node":1,"life":2}`},
+	{DrainNode{1, true}, `"drain_node","body":{"node":1,"draining":true}`},
+	{RemoveNode{1}, `"remove_node","body":{"node":1}`},
+	{ForgetNode{1}, `"forget_node","body":{"node":1}`},
+	{ClearTombstone{1, Tombstone{2, 3}}, `"clear_tombstone","body":{"node":1,"tombstone":{"topic":2,"partition":3}}`},
+	{Resign{ref, 2, 3}, `"resign","body":{"topic":"t","id":1,"partition":0,"epoch":2,"heir":3}`},
+	{
+		CastVote{ref, 2, 3, Vote{1, 4, 5, 6, true, true}},
+		`"cast_vote","body":{"topic":"t","id":1,"partition":0,"epoch":2,"life":3,"vote":{"node":1,"last_epoch":4,"last":5,"committed":6,"proven":true,"damaged":true}}`,
+	},
+	{CloseBallot{ref, 3, AwaitNone}, `"close_ballot","body":{"topic":"t","id":1,"partition":0,"epoch":3,"patience":2}`},
+	{
+		SetInSync{ref, 2, ids{1}, map[NodeID]Life{1: 3}, 4},
+		`"set_in_sync","body":{"topic":"t","id":1,"partition":0,"version":2,"in_sync":[1],"lives":{"1":3},"committed":4}`,
 	},
 	{
-		CreateTopic{"t", 1, 1, true, true, true, true, 5},
-		`"create_topic","body":{"name":"t","partitions":1,"replicas":1,"ordered":true,"extended":true,"fsync":true,"no_auto_channels":true,"retention_ns":5}`,
+		StartMove{ref, 3, Move{1, 2, ReasonDrain}},
+		`"start_move","body":{"topic":"t","id":1,"partition":0,"version":3,"move":{"from":1,"to":2,"reason":"drain"}}`,
 	},
-	{NewEpoch{"t", 0}, `"new_epoch","body":{"topic":"t","partition":0}`},
+	{
+		FinishMove{ref, 3, Move{1, 2, ReasonDrain}},
+		`"finish_move","body":{"topic":"t","id":1,"partition":0,"version":3,"move":{"from":1,"to":2,"reason":"drain"}}`,
+	},
+	{
+		CancelMove{ref, 3, Move{1, 2, ReasonDrain}},
+		`"cancel_move","body":{"topic":"t","id":1,"partition":0,"version":3,"move":{"from":1,"to":2,"reason":"drain"}}`,
+	},
+	{DropReplica{ref, 2, 3}, `"drop_replica","body":{"topic":"t","id":1,"partition":0,"version":2,"node":3}`},
+	{FitMinInSync{ref, 2}, `"fit_min_in_sync","body":{"topic":"t","id":1,"partition":0,"version":2}`},
+	{MovePartition{ref, 2, 3, 4, true}, `"move_partition","body":{"topic":"t","id":1,"partition":0,"version":2,"from":3,"to":4,"lead":true}`},
+	{Unpin{ref, 2}, `"unpin","body":{"topic":"t","id":1,"partition":0,"version":2}`},
+	{
+		CreateTopic{"t", 1, 3, 2, true, true, true, true, 5},
+		`"create_topic","body":{"name":"t","partitions":1,"replicas":3,"min_in_sync":2,"ordered":true,"extended":true,"fsync":true,"no_auto_channels":true,"retention_ns":5}`,
+	},
+	{SetReplicas{"t", 1, 3, 2}, `"set_replicas","body":{"topic":"t","id":1,"replicas":3,"min_in_sync":2}`},
 	{PauseTopic{"t", true}, `"pause_topic","body":{"topic":"t","paused":true}`},
-	{CreateChannel{"t", "c", true}, `"create_channel","body":{"topic":"t","channel":"c","ordered":true}`},
+	{GrowTopic{"t", 2}, `"grow_topic","body":{"topic":"t","partitions":2}`},
+	{NoteOwnHash{"t"}, `"note_own_hash","body":{"topic":"t"}`},
+	{PassBarrier{ref, 2, []ChannelID{3}}, `"pass_barrier","body":{"topic":"t","id":1,"partition":0,"barrier":2,"channels":[3]}`},
+	{DeleteTopic{"t", 1}, `"delete_topic","body":{"topic":"t","id":1}`},
+	{CreateChannel{"t", "c", true, 1}, `"create_channel","body":{"topic":"t","channel":"c","ordered":true,"user":1}`},
+	{SettleChannel{"t", "c", 1}, `"settle_channel","body":{"topic":"t","channel":"c","id":1}`},
+	{LeaveChannel{"t", "c", 1, 2}, `"leave_channel","body":{"topic":"t","channel":"c","id":1,"user":2}`},
 	{PauseChannel{"t", "c", true}, `"pause_channel","body":{"topic":"t","channel":"c","paused":true}`},
 	{SetOrder{"t", "c", OrderPartition}, `"set_order","body":{"topic":"t","channel":"c","order":"partition"}`},
 	{DeleteChannel{"t", "c", 1}, `"delete_channel","body":{"topic":"t","channel":"c","id":1}`},
-	{DeleteTopic{"t", 1}, `"delete_topic","body":{"topic":"t","id":1}`},
-	{ClearTombstone{1, 1}, `"clear_tombstone","body":{"node":1,"id":1}`},
 }
 
-const storedSnapshot = `{"version":1,"kind":"snapshot","body":{"last_topic":2,"last_channel":1,` +
-	`"nodes":[{"id":1,"hostname":"","broadcast_address":"","tcp_port":0,"http_port":0,"version":""}],` +
+const storedSnapshot = `{"version":1,"kind":"snapshot","body":{"cluster":7,"revision":11,"last_topic":2,"last_channel":1,"nodes":[` +
+	`{"id":1,"life":1,"hostname":"","broadcast_address":"","tcp_port":1,"http_port":0,"version":""},` +
+	`{"id":2,"life":1,"hostname":"","broadcast_address":"","tcp_port":2,"http_port":0,"version":""}],` +
 	`"topics":[{"id":1,"name":"t","ordered":false,"extended":false,"fsync":false,"paused":false,"no_auto_channels":false,` +
-	`"retention_ns":0,"replicas":3,"partitions":[{"leader":1,"epoch":1,"replicas":[1],"in_sync":[1]}],` +
-	`"channels":[{"id":1,"name":"c","order":"none","paused":false,"from_start":true}]}],"tombstones":{"1":[2]}}}`
+	`"retention_ns":0,"replicas":3,"partitions":[{"leader":1,"epoch":1,"replicas":[1,2],"in_sync":[1],"min_in_sync":1,"version":2,` +
+	`"moves":[{"from":1,"to":2,"reason":"operator"}],"pinned":true,"pinned_leader":2}],` +
+	`"channels":[{"id":1,"name":"c","order":"none","paused":false,"from_start":true,"settled":true}]}],"removed":[` +
+	`{"id":3,"life":1,"hostname":"","broadcast_address":"","tcp_port":3,"http_port":0,"version":"","draining":true,"removing":true}],` +
+	`"tombstones":{"1":[{"topic":2,"partition":-1}]}}}`
 
 func stored(text string) string { return `{"version":1,"kind":` + text + `}` }
 
@@ -50,7 +93,7 @@ func TestCommandFormat(t *testing.T) {
 		if data, err := Encode(tc.cmd); err != nil || string(data) != stored(tc.text) {
 			t.Errorf("%#v encodes as %s, %v", tc.cmd, data, err)
 		}
-		if cmd, err := Decode([]byte(stored(tc.text))); err != nil || cmd != tc.cmd {
+		if cmd, err := Decode([]byte(stored(tc.text))); err != nil || !reflect.DeepEqual(cmd, tc.cmd) {
 			t.Errorf("%s decodes as %#v, %v", tc.text, cmd, err)
 		}
 	}
@@ -61,7 +104,7 @@ func TestDecodeRefusals(t *testing.T) {
 		``:   "JSON",
 		`{}`: "version is 0",
 		`{"version":2,"kind":"pause_topic","body":{}}`: "version is 2",
-		stored(`"grow_topic","body":{}`):               "grow_topic",
+		stored(`"fold_topic","body":{}`):               "fold_topic",
 		stored(`"pause_topic"`):                        "not a JSON object",
 		stored(`"pause_topic","body":null`):            "not a JSON object",
 		stored(`"pause_topic","body":{"until":1}`):     "until",
@@ -75,7 +118,8 @@ func TestDecodeRefusals(t *testing.T) {
 
 func TestSnapshotFormat(t *testing.T) {
 	s := apply(t, withTopic(t), CreateChannel{Topic: "t", Channel: "c"},
-		CreateTopic{Name: "u", Partitions: 1}, DeleteTopic{Topic: "u"})
+		CreateTopic{Name: "u", Partitions: 1}, DeleteTopic{Topic: "u"}, Found{7},
+		start(2), MovePartition{ref, 0, 1, 2, true}, start(3), RemoveNode{3}, ForgetNode{3})
 	equal(t, dump(t, s), storedSnapshot)
 
 	for _, bad := range []string{
@@ -104,10 +148,14 @@ func FuzzDecode(f *testing.F) {
 		if data, err = Encode(cmd); err != nil {
 			t.Fatal(err)
 		}
-		if again, err := Decode(data); err != nil || again != cmd {
-			t.Fatalf("%#v came back as %#v, %v", cmd, again, err)
+		again, err := Decode(data)
+		if err != nil {
+			t.Fatal(err)
 		}
-		s := withTopic(t)
+		if twice, err := Encode(again); err != nil || string(twice) != string(data) {
+			t.Fatalf("%s came back as %s, %v", data, twice, err)
+		}
+		s := cluster(t, 4, 3)
 		if before := dump(t, s); s.Apply(cmd) != nil {
 			equal(t, dump(t, s), before)
 		}

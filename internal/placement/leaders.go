@@ -63,11 +63,10 @@ type leveller struct {
 }
 
 func (r *round) level(parts []part, leads map[catalog.NodeID]int, allowed func(*part, catalog.NodeID) bool) {
-	l := leveller{nodes: r.steady, leads: leads, allowed: allowed}
-	if r.full() || l.even() {
+	if len(parts) < 2 || r.full() || r.even(leads) {
 		return
 	}
-	l.offers = map[pass][]*part{}
+	l := leveller{r.steady, leads, allowed, map[pass][]*part{}}
 	for i := range parts {
 		p := &parts[i]
 		if !p.idle || len(p.Moves) > 0 || p.PinnedLeader == p.Leader || !r.lasted(p.history.version.since, steadyAfter) || !r.mayResign(p) {
@@ -88,12 +87,6 @@ func (r *round) level(parts []part, leads map[catalog.NodeID]int, allowed func(*
 	}
 }
 
-func (l *leveller) compare(a, b catalog.Node) int { return cmp.Compare(l.leads[a.ID], l.leads[b.ID]) }
-
-func (l *leveller) even() bool {
-	return len(l.nodes) == 0 || l.leads[slices.MaxFunc(l.nodes, l.compare).ID]-l.leads[slices.MinFunc(l.nodes, l.compare).ID] <= 1
-}
-
 // offer returns a partition whose leadership can take link, or nil.
 func (l *leveller) offer(link pass) *part {
 	for ; len(l.offers[link]) > 0; l.offers[link] = l.offers[link][1:] {
@@ -107,7 +100,7 @@ func (l *leveller) offer(link pass) *part {
 // next returns a shortest chain from the busiest node that has one to a node
 // that leads at least two fewer, or nil.
 func (l *leveller) next() []pass {
-	order := slices.SortedStableFunc(slices.Values(l.nodes), l.compare)
+	order := slices.SortedStableFunc(slices.Values(l.nodes), func(a, b catalog.Node) int { return cmp.Compare(l.leads[a.ID], l.leads[b.ID]) })
 	for _, source := range slices.Backward(order) {
 		before := map[catalog.NodeID]catalog.NodeID{source.ID: 0}
 		for queue := []catalog.NodeID{source.ID}; len(queue) > 0; queue = queue[1:] {

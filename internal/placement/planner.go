@@ -61,11 +61,11 @@ func (pl *Planner) Plan(c *catalog.State, now time.Duration) []catalog.Command {
 	r := pl.survey(c, now)
 	// The most urgent come first, as a partition takes one step in each plan.
 	for _, pass := range []func(*part){r.advance, r.rescue, r.handOver, r.repair} {
-		r.each(pass)
+		r.each(r.parts, pass)
 	}
 	r.forgetNodes()
 	r.balanceLeaders()
-	r.each(r.balanceReplicas)
+	r.balanceReplicas()
 	for i := range r.parts {
 		r.endElection(&r.parts[i])
 	}

@@ -170,8 +170,20 @@ func (r *round) start(p *part, m catalog.Move) bool {
 	return started
 }
 
-// balanceReplicas moves p's dearest replica that has a cheaper place.
-func (r *round) balanceReplicas(p *part) {
+func (r *round) balanceReplicas() {
+	zoned, clusterEven := slices.ContainsFunc(r.nodes, func(n catalog.Node) bool { return n.Zone != "" }), r.even(r.load.Replicas)
+	for _, parts := range r.topics {
+		even := clusterEven && (len(parts) == 1 || r.even(parts[0].scales.Topic.Replicas))
+		r.each(parts, func(p *part) {
+			if !even || zoned && slices.ContainsFunc(p.Replicas, func(node catalog.NodeID) bool { return p.cost(node).Zone > 0 }) {
+				r.cheapen(p)
+			}
+		})
+	}
+}
+
+// cheapen moves p's dearest replica that has a cheaper place.
+func (r *round) cheapen(p *part) {
 	if p.Pinned || len(p.Moves) > 0 || len(p.Replicas) != p.topic.Replicas || len(p.Replicas) >= len(r.steady) ||
 		slices.ContainsFunc(p.Replicas, func(node catalog.NodeID) bool { return !p.Synced(node) || !r.steady.Has(node) }) {
 		return

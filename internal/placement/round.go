@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -102,12 +103,22 @@ func (r *round) unchanged(node catalog.NodeID, d time.Duration) bool {
 
 func (r *round) full() bool { return len(r.commands) >= maxSteps }
 
-func (r *round) each(pass func(*part)) {
-	for i := 0; i < len(r.parts) && !r.full(); i++ {
-		if r.parts[i].idle {
-			pass(&r.parts[i])
+func (r *round) each(parts []part, pass func(*part)) {
+	for i := 0; i < len(parts) && !r.full(); i++ {
+		if parts[i].idle {
+			pass(&parts[i])
 		}
 	}
+}
+
+// even reports whether the steady nodes' counts are within one of each other.
+func (r *round) even(counts map[catalog.NodeID]int) bool {
+	least, most := math.MaxInt, 0
+	for i := range r.steady {
+		count := counts[r.steady[i].ID]
+		least, most = min(least, count), max(most, count)
+	}
+	return most-least <= 1
 }
 
 // try adds step to the plan, unless the catalog would refuse it.

@@ -33,8 +33,7 @@ type fixture struct {
 	config node.Config
 }
 
-func start(t *testing.T, edits ...func(*node.Config)) *fixture {
-	t.Helper()
+func configure(t *testing.T, edits ...func(*node.Config)) node.Config {
 	c := node.DefaultConfig()
 	c.DataPath, c.AllInOne = t.TempDir(), true
 	c.TCPAddress, c.HTTPAddress, c.LookupHTTPAddress = "127.0.0.1:0", "127.0.0.1:0", "127.0.0.1:0"
@@ -42,6 +41,12 @@ func start(t *testing.T, edits ...func(*node.Config)) *fixture {
 	for _, edit := range edits {
 		edit(&c)
 	}
+	return c
+}
+
+func start(t *testing.T, edits ...func(*node.Config)) *fixture {
+	t.Helper()
+	c := configure(t, edits...)
 	n, err := node.Start(t.Context(), c)
 	if err != nil {
 		t.Fatal(err)
@@ -191,13 +196,18 @@ func (p port) stats(query string) response {
 	return p.get("/stats?format=json&" + query)
 }
 
-func (p port) awaitStat(query, path string, want any) {
+func (p port) await(path, at string, want any) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); p.stats(query).at(path) != want; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); p.get(path).at(at) != want; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			p.t.Fatalf("%s never became %v: %s", path, want, p.stats(query).body)
+			p.t.Fatalf("%s never became %v: %s", at, want, p.get(path).body)
 		}
 	}
+}
+
+func (p port) awaitStat(query, path string, want any) {
+	p.t.Helper()
+	p.await("/stats?format=json&"+query, path, want)
 }
 
 func (f *fixture) subscribe(topic string, number message.Partition, ready int, c broker.Client) *broker.Subscription {

@@ -70,6 +70,26 @@ func (m *Member) survey(ctx context.Context, addresses []string, timeout time.Du
 	return answers, failures
 }
 
+// checkCompany refuses a folder whose cluster every other peer disowns, before
+// anything is written to it. findCluster sees to those that do not answer at once.
+func checkCompany(c MemberConfig) error {
+	others := slices.DeleteFunc(slices.Clone(c.Peers), func(address string) bool { return address == c.Address })
+	if c.Cluster == 0 || len(others) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+	defer cancel()
+	var refusal error
+	for _, address := range others {
+		_, err := peer.Ask[question, answer](ctx, c.Dial, address, peer.Hello{Purpose: peer.Call, Cluster: c.Cluster}, question{})
+		if !isFinal(err) {
+			return nil
+		}
+		refusal = fmt.Errorf("--peer %s: %w", address, err)
+	}
+	return refusal
+}
+
 // findCluster returns once there is a cluster to ask for a session, founding one if that falls to this member.
 func (m *Member) findCluster(ctx context.Context) error {
 	var logged string

@@ -85,6 +85,9 @@ func openMember(c MemberConfig, conf *raft.Config) (*Member, error) {
 		c.Dial = peer.TCP
 	}
 	c.Peers = slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(c.Peers), c.Address))))
+	if err := checkCompany(c); err != nil {
+		return nil, err
+	}
 	r, err := recall(c, conf)
 	if err != nil {
 		return nil, fmt.Errorf("open the catalog in %s: %w", c.Dir, err)

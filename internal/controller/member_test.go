@@ -274,6 +274,11 @@ func TestAnotherCluster(t *testing.T) {
 
 	c := r.config("x:1", "a:1", "x:1")
 	c.Cluster = theirs
+	_, err = r.open(c)
+	wantFinal(t, err, reason)
+
+	c = r.config("x:1", "a:1", "x:1", "z:1") // z is away, so only the log can tell that a is a stranger
+	c.Cluster = theirs
 	x, err := r.open(c)
 	check(t, err)
 	wantFinal(t, failureOf(t, x.Failed()), reason)

@@ -164,6 +164,8 @@ type SetInSync struct {
 	// restarted may have lost its disk, and is left out.
 	Lives     map[NodeID]Life `json:"lives,omitzero"`
 	Committed segment.Index   `json:"committed"`
+	// Established says that the leader has committed in its epoch.
+	Established bool `json:"established,omitzero"`
 }
 
 func (SetInSync) op() string { return "set_in_sync" }
@@ -185,6 +187,18 @@ func (c SetInSync) apply(s *tables) error {
 		}
 	}
 	t, p := s.draft(c.Ref)
-	p.setInSync(t, inSync, c.Committed)
+	if c.Established && s.cutOff(p, inSync) {
+		p.callElection(0)
+	} else {
+		p.setInSync(t, inSync, c.Committed)
+	}
 	return nil
+}
+
+// cutOff reports whether p's leader would be left with too few in sync while
+// enough others are up to do without it. The trouble is then likely its own, and
+// one of those that it would drop should lead instead.
+func (s *tables) cutOff(p *Placement, inSync []NodeID) bool {
+	others := slices.DeleteFunc(without(p.Replicas, p.Leader), func(node NodeID) bool { return s.nodes[node].Down || s.nodes[node].Stopping })
+	return !p.Short() && len(inSync) < p.MinInSync && len(others) >= p.MinInSync && slices.ContainsFunc(others, p.Synced)
 }

@@ -153,7 +153,8 @@ func (l *Leader) Review() (catalog.SetInSync, bool) {
 		return catalog.SetInSync{}, false
 	}
 	c := catalog.SetInSync{
-		Version: l.placement.Version, Committed: l.committed, InSync: []catalog.NodeID{l.self}, Lives: map[catalog.NodeID]catalog.Life{},
+		Version: l.placement.Version, Committed: l.committed, Established: l.Established(),
+		InSync: []catalog.NodeID{l.self}, Lives: map[catalog.NodeID]catalog.Life{},
 	}
 	for _, p := range l.peers {
 		if !l.wants(p) {

@@ -10,7 +10,7 @@ import (
 )
 
 // Confirmer is told, once, how a request ended. Confirm must not block: every
-// other confirm of the group waits for it. It may publish again.
+// other confirm of the group waits for it.
 type Confirmer interface {
 	Confirm(message.Receipt, error)
 }

@@ -44,16 +44,15 @@ func TestLinkBetweenLeaderAndControllerFailsOneWay(t *testing.T) {
 	r.verify()
 }
 
-func TestLeaderReachesTheControllerButNoFollower(t *testing.T) {
+func TestLeaderThatReachesTheControllerButNoFollowerIsReplaced(t *testing.T) {
 	r := startRig(t, setup{})
-	r.startLoad()
+	l := r.startLoad()
 	leader, followers := r.roles()
 	for _, m := range followers {
 		r.Cut(leader, m)
 	}
-	r.awaitPlacement("the leader and its followers to part", func(p placement) bool {
-		return len(p.InSync) == 1 || !slices.Contains(p.InSync, leader.ID())
-	})
+	r.awaitInSync(followers...)
+	l.flows()
 	r.verify()
 }
 

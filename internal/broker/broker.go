@@ -14,11 +14,13 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"example.com/strand/internal/admin"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
 	"example.com/strand/internal/partition"
+	"example.com/strand/internal/peer"
 	"example.com/strand/internal/vfs"
 	"example.com/strand/internal/watermark"
 )
@@ -81,13 +83,20 @@ func Open(ctx context.Context, config Config, self catalog.Node, controller admi
 		Now: func() channel.Now {
 			return channel.Now{Mono: channel.Instant(time.Since(origin)), Wall: config.Wall().UnixNano()}
 		},
+		Nap:       nap,
 		AfterFunc: func(d time.Duration, f func()) partition.Timer { return time.AfterFunc(d, f) },
-		Go:        b.tasks.Go, Send: b.peers.replicate, Propose: b.changes.add, Admit: disk.Admit, NoSpace: disk.Starved,
+		Go:        b.tasks.Go, Send: b.peers.replicate, Recycle: peer.Recycle, Propose: b.changes.add, Admit: disk.Admit, NoSpace: disk.Starved,
 	}
 	b.background.Go(func() { b.changes.run(b.running, b.Controller, config.Logger) })
 	b.background.Go(b.watch)
 	b.background.Go(b.maintain)
 	return b, nil
+}
+
+// nap sleeps in the kernel, as time.Sleep can take a millisecond at the least.
+func nap() {
+	moment := unix.NsecToTimeval(int64(30 * time.Microsecond))
+	_, _ = unix.Select(0, nil, nil, nil, &moment) // a signal only shortens it
 }
 
 // Loaded is closed once the node has read its logs.

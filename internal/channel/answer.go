@@ -112,7 +112,7 @@ func (w *Window) Ripen(now Instant) {
 // are, or soon could be, waiting for its commit.
 func (w *Window) Unlogged() (some, urgent bool) {
 	keysWait := w.gate.order != catalog.OrderNone && len(w.progress.Finished) > 0
-	return w.unlogged > 0, keysWait || w.unlogged >= allowance
+	return w.unlogged > 0, keysWait || w.unlogged >= 4*allowance || w.unlogged >= allowance && w.share.spent(w.heldBack())
 }
 
 // TakeProgress returns the progress since the last call, for the owner to log.

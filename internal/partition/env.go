@@ -22,12 +22,17 @@ type Env struct {
 	Throttle *Throttle
 	Logger   *slog.Logger
 
+	// Nap blocks for well under a millisecond.
+	Nap func()
+
 	// None of these may block, or call back before it returns.
 	Now       func() channel.Now
 	Go        func(task func())
 	AfterFunc func(time.Duration, func()) Timer
 	// Send reports false if there is no link. It keeps none of m but its payloads.
 	Send func(to catalog.NodeID, m *replication.Message) bool
+	// Recycle is given the Data of a received message once nothing refers to it.
+	Recycle func([]byte)
 	// Propose goes on trying until the catalog has taken or refused the command.
 	Propose func(catalog.Command)
 	// Admit says whether the disk has room for a follower to store so many bytes of messages.

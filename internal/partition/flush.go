@@ -14,6 +14,8 @@ import (
 
 const (
 	maxGroupBytes = 8 << 20
+	// Smaller batches are cheaper to send together.
+	hurryBytes, hurryEntries = 32 << 10, 16
 	// progressDelay is how long acknowledgements wait for a publish's sync to share.
 	progressDelay = 25 * time.Millisecond
 	setbackDelay  = 100 * time.Millisecond
@@ -21,8 +23,7 @@ const (
 
 // writer is the state of whoever holds writeMu.
 type writer struct {
-	group      []request        // being written
-	fresh      []segment.Entry  // its entries
+	fresh      []segment.Entry  // being written
 	rolls      []message.Offset // where segments start, if the log is bounded
 	complainAt channel.Instant  // when a setback may next be logged
 	broken     bool             // the log takes no more writes
@@ -53,7 +54,19 @@ func (p *Partition) flush() {
 }
 
 func (p *Partition) mayWrite() bool {
-	return p.setback == nil && p.stopped == nil && !(p.full && len(p.uncommitted) > 0)
+	return p.setback == nil && p.stopped == nil && (!p.draining() || p.unwritten > 0)
+}
+
+// draining reports whether the next group must wait for a new segment, which
+// starts only once all is committed.
+func (p *Partition) draining() bool { return p.full && len(p.uncommitted) > 0 }
+
+// hurry sends a large batch to the followers during the sync that it waits
+// behind, so that they are ready to write it when this replica is.
+func (p *Partition) hurry(b *message.Batch) {
+	if p.shared && p.flushing && !p.full && len(b.Records) >= hurryBytes && p.unwritten < hurryEntries {
+		p.gather()
+	}
 }
 
 // mustWrite reports whether anything waits for a write that could succeed.
@@ -61,7 +74,7 @@ func (p *Partition) mustWrite() bool {
 	if !p.mayWrite() {
 		return false
 	}
-	return len(p.queue) > 0 || slices.ContainsFunc(p.channels, func(ch *liveChannel) bool {
+	return len(p.queue) > 0 || p.unwritten > 0 || slices.ContainsFunc(p.channels, func(ch *liveChannel) bool {
 		_, urgent := ch.window.Unlogged()
 		return urgent
 	})
@@ -78,14 +91,12 @@ func (p *Partition) writeGroup() bool {
 	}
 
 	p.mu.Lock()
-	held := len(p.uncommitted)
-	tip := p.gather()
-	// A copy, because the followers write while this replica does, and their answers move uncommitted.
-	p.fresh = append(p.fresh[:0], p.uncommitted[held:]...)
-	for _, peer := range p.leader.Peers() {
-		p.ship(peer)
+	if p.awaitCrowd(); p.unwritten == 0 || len(p.queue) > 0 && !p.draining() {
+		p.gather()
 	}
-	p.review()
+	// A copy, because the followers write while this replica does, and their answers move uncommitted.
+	p.fresh, p.unwritten = append(p.fresh[:0], p.uncommitted[len(p.uncommitted)-p.unwritten:]...), 0
+	last := p.last()
 	p.unlockAndConfirm()
 
 	var err error
@@ -97,14 +108,13 @@ func (p *Partition) writeGroup() bool {
 
 	p.mu.Lock()
 	if err == nil {
-		p.synced(tip.Index, full)
+		p.synced(last, full)
 	} else if p.broken = p.shared; !p.broken && !errors.Is(err, segment.ErrFailed) {
-		p.takeBack(tip.Index-segment.Index(len(p.fresh)), err)
+		p.takeBack(last-segment.Index(len(p.fresh)), err)
 	}
 	more := p.mustWrite()
 	p.unlockAndConfirm()
 
-	clear(p.group)
 	clear(p.fresh)
 	if err != nil {
 		p.writeFailed(err)
@@ -112,32 +122,32 @@ func (p *Partition) writeGroup() bool {
 	return more && err == nil
 }
 
-// gather stamps the next group: queued requests, then the channels' progress.
-func (p *Partition) gather() segment.Tip {
-	p.group, p.flushDue = p.group[:0], channel.Never
-	var progress []byte
-	for _, ch := range p.channels {
-		if some, _ := ch.window.Unlogged(); some {
-			progress = appendProgress(progress, ch.spec.ID, ch.window.TakeProgress())
-		}
-	}
+// gather stamps queued requests and then the channels' progress, and sends them to the followers.
+func (p *Partition) gather() {
+	now := p.env.Now()
+	header := segment.Header{Epoch: p.epoch, Commit: min(p.leader.Committed(), p.durable), Time: now.Wall}
 	n := 0
 	for size := 0; n < len(p.queue) && size < maxGroupBytes; n++ {
 		size += len(p.queue[n].Records)
+		p.stamp(&p.queue[n], header)
 	}
-	p.group = append(p.group, p.queue[:n]...)
-	p.queue = slices.Delete(p.queue, 0, n)
-	if progress != nil {
-		// Last, so that it follows any that a full disk sent back to the queue.
-		p.group = append(p.group, request{Batch: message.Batch{Records: progress}})
-	}
+	p.queue, p.flushDue = slices.Delete(p.queue, 0, n), channel.Never
 
-	tip := p.log.Tip()
-	header := segment.Header{Epoch: p.epoch, Commit: min(p.leader.Committed(), p.durable), Time: p.env.Now().Wall}
-	for i := range p.group {
-		tip = p.stamp(&p.group[i], tip, header)
+	// Last, so that it follows any that a full disk sent back to the queue.
+	var progress request
+	for _, ch := range p.channels {
+		if some, _ := ch.window.Unlogged(); some {
+			progress.Records = appendProgress(progress.Records, ch.spec.ID, ch.window.TakeProgress())
+		}
 	}
-	return tip
+	p.stamp(&progress, header)
+	for _, peer := range p.leader.Peers() {
+		p.ship(peer)
+	}
+	if p.shared && n > 0 {
+		p.noteCrowd(now.Mono)
+	}
+	p.review()
 }
 
 // synced acts on this replica holding the log up to index.
@@ -145,8 +155,8 @@ func (p *Partition) synced(index segment.Index, full bool) {
 	if p.setback, p.full = nil, full && p.leader.Established(); p.fsync {
 		p.durable = index
 	}
-	for i, held := 0, p.uncommitted[len(p.uncommitted)-len(p.fresh):]; i < len(held); i++ {
-		held[i].At = p.fresh[i].At
+	for i := range p.fresh {
+		p.uncommitted[p.fresh[i].Index-p.end.Index-1].At = p.fresh[i].At
 	}
 	p.leader.Synced(index)
 	p.advance()
@@ -162,9 +172,9 @@ func (p *Partition) takeBack(last segment.Index, err error) {
 	}
 	p.forget(last)
 	var again []request
-	for _, r := range p.group {
-		if r.Count == 0 && len(r.Records) > 0 {
-			again = append(again, request{Batch: r.Batch})
+	for _, e := range p.fresh {
+		if e.Count == 0 {
+			again = append(again, request{Batch: message.Batch{Records: e.Payload}})
 		}
 	}
 	p.outcomes = slices.DeleteFunc(p.outcomes, func(o outcome) bool {
@@ -222,6 +232,6 @@ func (p *Partition) settle() {
 	p.mu.Unlock()
 	if mark {
 		p.writeGroup()
-		p.marked = len(p.group) == 1
+		p.marked = len(p.fresh) == 1
 	}
 }

@@ -3,6 +3,7 @@ package partition
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/strand/internal/catalog"
@@ -12,9 +13,10 @@ import (
 
 // following is a follower's session, as whoever holds workMu knows it.
 type following struct {
-	goal   segment.Index // where the leader's log ended when it began
-	commit segment.Index // as the leader has told it
-	quiet  int           // calls of Maintain since the last write
+	goal   segment.Index          // where the leader's log ended when it began
+	commit segment.Index          // as the leader has told it
+	quiet  int                    // calls of Maintain since the last write
+	held   []*replication.Message // Appends whose entries are yet to be committed
 }
 
 // Receive takes a message from the replica on another node.
@@ -128,11 +130,26 @@ func (r *Replica) obey(topic *catalog.Topic, inbox []*replication.Message) {
 		answer.Kind = replication.Bye
 	} else {
 		answer.Index = r.journal.last()
+		r.recycle(inbox)
 		r.proven = r.proven || answer.Index >= r.goal
 	}
 	if news || err != nil {
 		r.env.Send(placement.Leader, &answer)
 	}
+}
+
+// recycle gives back the memory of the Appends that are committed, these and earlier ones.
+func (r *Replica) recycle(stored []*replication.Message) {
+	r.held = slices.DeleteFunc(append(r.held, stored...), func(m *replication.Message) bool {
+		n := len(m.Entries)
+		if n > 0 && m.Entries[n-1].Index > r.journal.end.Index {
+			return false
+		}
+		if n > 0 {
+			r.env.Recycle(m.Data)
+		}
+		return true
+	})
 }
 
 // endSession gives up on an error. The leader asks for another session before long.

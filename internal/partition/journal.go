@@ -29,9 +29,8 @@ type journal struct {
 	history     replication.History                     // of uncommitted too
 	damage      []*segment.Damage
 
-	// These belong to whoever writes.
 	durable segment.Index // known to be synced; only a topic without fsync lets it trail
-	rollDue bool
+	rollDue bool          // it belongs to whoever writes
 }
 
 // observer is told what each entry does as it is committed.
@@ -69,6 +68,18 @@ func openJournal(storage Storage, fsync bool, logger *slog.Logger) (*journal, er
 // last returns the index of the newest entry, which may still be on its way to the disk.
 func (j *journal) last() segment.Index { return j.end.Index + segment.Index(len(j.uncommitted)) }
 
+// tip returns the end of the log, with what is on its way.
+func (j *journal) tip() segment.Tip {
+	if n := len(j.uncommitted); n > 0 {
+		return tipAfter(&j.uncommitted[n-1])
+	}
+	return j.end
+}
+
+func tipAfter(e *segment.Entry) segment.Tip {
+	return segment.Tip{Offset: e.Offset, Position: e.Position}.After(e)
+}
+
 func (j *journal) outline() replication.Outline {
 	return replication.Outline{First: j.log.Extent().First, Last: j.last(), History: j.history}
 }
@@ -97,7 +108,7 @@ func (j *journal) commit(index segment.Index, o observer) error {
 	n := 0
 	for ; n < len(j.uncommitted) && j.uncommitted[n].Index <= index; n++ {
 		e := &j.uncommitted[n]
-		j.end = segment.Tip{Offset: e.Offset, Position: e.Position}.After(e)
+		j.end = tipAfter(e)
 		if e.Count == 0 {
 			if err := j.state.apply(e, o); err != nil {
 				return fmt.Errorf("%w: %w", segment.ErrFailed, err)

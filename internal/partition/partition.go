@@ -116,6 +116,8 @@ func (p *Partition) yield() (*journal, bool) {
 	p.writeMu.Lock()
 	defer p.writeMu.Unlock()
 	p.mu.Lock()
+	p.forget(p.last() - segment.Index(p.unwritten))
+	p.unwritten = 0
 	j, established := p.journal, p.leader.Established()
 	p.journal = journal{log: j.log, logger: j.logger, end: j.end} // enough for consumers who are still at work
 	failed := p.failed()

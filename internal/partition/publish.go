@@ -35,10 +35,12 @@ type outcome struct {
 // pipeline is the work on its way to being committed. Publishers bound the
 // queue: each connection limits what it leaves unconfirmed.
 type pipeline struct {
-	queue    []request
-	outcomes []outcome // by index
-	due      []outcome // to be confirmed once mu is released
-	spare    []outcome
+	queue     []request
+	crowd     crowd
+	unwritten int       // of the last entries, which are stamped and yet to be given to the log
+	outcomes  []outcome // by index
+	due       []outcome // to be confirmed once mu is released
+	spare     []outcome
 
 	flushing     bool            // the flusher is running
 	full         bool            // the segment is, so no more is written until all is committed
@@ -68,6 +70,7 @@ func (p *Partition) Publish(b message.Batch, done Confirmer) error {
 		return ErrRegrown
 	}
 	p.queue = append(p.queue, request{b, done, late})
+	p.hurry(&b)
 	p.kick()
 	return nil
 }
@@ -91,21 +94,20 @@ func (p *Partition) kick() {
 	}
 }
 
-// stamp gives r its place after tip, unless it is a retry or out of sequence.
-func (p *Partition) stamp(r *request, tip segment.Tip, header segment.Header) segment.Tip {
+// stamp gives r its place in the log, unless it is a retry or out of sequence.
+func (p *Partition) stamp(r *request, header segment.Header) {
+	tip := p.tip()
 	at, fresh, err := p.check(r, tip)
 	if fresh {
 		header.Index, header.Offset, header.Position = tip.Index+1, tip.Offset, tip.Position
 		header.Count, header.Producer, header.Sequence = r.Count, r.Producer, r.Sequence
-		e := segment.Entry{Header: header, Payload: r.Records}
-		p.hold(e)
-		tip = tip.After(&e)
+		p.hold(segment.Entry{Header: header, Payload: r.Records})
+		p.unwritten++
 	}
 	if r.done != nil {
 		receipt := message.Receipt{ID: message.NewID(p.number, at.offset), Position: at.position, Size: uint32(len(r.Records))}
-		p.outcomes = append(p.outcomes, outcome{tip.Index, r.Count > 0, r.done, receipt, err})
+		p.outcomes = append(p.outcomes, outcome{p.last(), r.Count > 0, r.done, receipt, err})
 	}
-	return tip
 }
 
 // check returns where b goes, or for a retry where it went.

@@ -108,6 +108,7 @@ func (r *Replica) assume() {
 		r.journal, established = p.yield()
 		r.proven = r.proven || established
 	}
+	r.following = following{}
 	err := r.open(topic)
 	switch {
 	case placement.Electing:

@@ -144,7 +144,9 @@ func (p *Partition) roll() {
 		p.writeFailed(err)
 		return
 	}
+	p.mu.Lock()
 	p.rollDue, p.durable = false, index
+	p.mu.Unlock()
 	if p.maxBytes > 0 {
 		p.shed()
 	}
@@ -168,9 +170,9 @@ func (p *Partition) rest() {
 		p.writeFailed(err)
 		return
 	}
-	p.durable, p.quiet, p.group, p.fresh = p.log.Tip().Index, restAfter, nil, nil
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.durable, p.quiet, p.fresh = p.log.Tip().Index, restAfter, nil
 	p.due, p.spare = nil, nil
 	p.tail.clear()
 	for _, ch := range p.channels {

@@ -53,7 +53,7 @@ func appendHeader(b []byte, kind Kind, size int, payloadSum uint32) []byte {
 	return binary.BigEndian.AppendUint32(b, crc32.Checksum(b[start:], castagnoli))
 }
 
-// readFrame returns the next frame, its payload newly allocated. An error is
+// readFrame returns the next frame, whose payload nothing else uses. An error is
 // either errGarbled or errGone.
 func readFrame(in *bufio.Reader) (Kind, []byte, error) {
 	header, err := in.Peek(headerBytes)
@@ -75,7 +75,7 @@ func readFrame(in *bufio.Reader) (Kind, []byte, error) {
 	_, _ = in.Discard(headerBytes) // cannot fail after Peek
 
 	// Once its buffer is drained, bufio reads a large payload straight into place.
-	payload := make([]byte, size)
+	payload := newPayload(int(size))
 	if _, err := io.ReadFull(in, payload); err != nil {
 		return 0, nil, fmt.Errorf("%w within a frame: %w", errGone, err)
 	}

@@ -42,6 +42,8 @@ type Message struct {
 	Damaged     bool
 	Base        segment.Base
 	Entries     []segment.Entry
+
+	Data []byte // what Decode was given
 }
 
 // Encode appends the message to parts: varint fields, and then the payloads
@@ -78,7 +80,7 @@ func Decode(data []byte) (*Message, error) {
 	index := func() segment.Index { return codec.Next[segment.Index](d) }
 	m := &Message{
 		Kind: codec.Next[Kind](d), Topic: codec.Next[catalog.TopicID](d), Partition: codec.Next[message.Partition](d),
-		Epoch: codec.Next[segment.Epoch](d), Session: codec.Next[Session](d), Index: index(), Last: index(),
+		Epoch: codec.Next[segment.Epoch](d), Session: codec.Next[Session](d), Index: index(), Last: index(), Data: data,
 	}
 	switch m.Kind {
 	case Probe, Start, Ack, Bye:

@@ -78,7 +78,9 @@ func (n *node) start() {
 			t.Reset(d)
 			return t
 		},
-		Send: p.send,
+		Send:    p.send,
+		Nap:     func() {},
+		Recycle: func(data []byte) { clear(data) }, // so that any later use shows
 		Propose: func(c catalog.Command) {
 			if vote, ok := c.(catalog.CastVote); ok {
 				w.shard(vote.Ref).voted(vote)

@@ -91,6 +91,25 @@ func TestALeaderWithNoSuccessorKeepsItsPost(t *testing.T) {
 	equal(t, first(apply(t, s, startIn(2, 2))).Electing, true)
 }
 
+func TestALeaderThatLosesEveryFollowerIsReplacedIfTheyAreUp(t *testing.T) {
+	for name, tc := range map[string]struct {
+		before      []Command
+		established bool
+		electing    bool
+	}{
+		"both are up":                   {nil, true, true},
+		"one is down":                   {[]Command{down(3)}, true, false},
+		"it has only just been elected": {nil, false, false},
+	} {
+		s := cluster(t, 3, 3)
+		apply(t, s, tc.before...)
+		apply(t, s, SetInSync{Ref: ref, Version: first(s).Version, InSync: ids{1}, Established: tc.established})
+		if p := first(s); p.Electing != tc.electing || p.Short() == tc.electing {
+			t.Errorf("%s: got %+v", name, p)
+		}
+	}
+}
+
 func TestLateSetInSync(t *testing.T) {
 	s := cluster(t, 3, 3)
 	late := SetInSync{Ref: ref, InSync: ids{1}}

@@ -30,8 +30,8 @@ var storedCommands = []struct {
 	},
 	{CloseBallot{ref, 3, AwaitNone}, `"close_ballot","body":{"topic":"t","id":1,"partition":0,"epoch":3,"patience":2}`},
 	{
-		SetInSync{ref, 2, ids{1}, map[NodeID]Life{1: 3}, 4},
-		`"set_in_sync","body":{"topic":"t","id":1,"partition":0,"version":2,"in_sync":[1],"lives":{"1":3},"committed":4}`,
+		SetInSync{ref, 2, ids{1}, map[NodeID]Life{1: 3}, 4, true},
+		`"set_in_sync","body":{"topic":"t","id":1,"partition":0,"version":2,"in_sync":[1],"lives":{"1":3},"committed":4,"established":true}`,
 	},
 	{
 		StartMove{ref, 3, Move{1, 2, ReasonDrain}},

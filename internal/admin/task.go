@@ -85,7 +85,7 @@ func (a *Admin) run(ctx context.Context, task Task) (found bool, err error) {
 			return found, r.refusal
 		}
 		if time.Now().After(patience) || ctx.Err() != nil {
-			return found, fmt.Errorf("%w: topic %s partition %d has yet to act on this: %v",
+			return found, fmt.Errorf("%w: topic %s partition %d has yet to act on this: %w",
 				ErrUnavailable, task.Topic, slices.Min(left), cmp.Or(r.silence, errors.New("it has no leader")))
 		}
 		select {

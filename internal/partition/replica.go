@@ -35,7 +35,7 @@ type Replica struct {
 	vouched segment.Epoch // the latest in which it voted that its log is sound
 	untidy  bool          // its trouble is that Maintain failed
 	following
-	scrub
+	scrub scrub
 
 	mu       sync.Mutex
 	topic    *catalog.Topic

@@ -39,13 +39,12 @@ func (c *conn) publishBatch(args [][]byte) error {
 		return wire.Errorf(wire.BadBody, "%v", err)
 	}
 	t, err := c.broker.Topic(context.Background(), c.topic, broker.Refuse)
-	if err == nil && route.Topic() != uint64(t.Spec().ID) {
+	if err == nil && (route.Topic() != uint64(t.Spec().ID) || batch.Width == 0) {
 		err = fmt.Errorf("%w: the route to %s is out of date", catalog.ErrTopicNotFound, c.topic)
 	}
 	if err != nil {
 		return c.refuse(wire.PubFailed, err)
 	}
-	batch.Width = max(route.Partitions(), 1)
 	slot := c.replies.add(reply{wantReceipt: true, waiting: true, bytes: size, style: errorStyle{native, wire.PubFailed}})
 	return refuseIn(slot, c.publisher.PublishAsIs(t, number, batch, slot))
 }

@@ -26,6 +26,7 @@ func encoded(m *Message) []byte { return bytes.Join(m.Encode(nil), nil) }
 func TestMessagesDecodeOnlyWhole(t *testing.T) {
 	for _, m := range samples {
 		data := encoded(&m)
+		m.Data = data
 		if got, err := Decode(data); err != nil || !reflect.DeepEqual(*got, m) {
 			t.Errorf("got %+v, %v; want %+v", got, err, m)
 		}
@@ -55,7 +56,8 @@ func FuzzDecode(f *testing.F) {
 		if m.Partition < 0 {
 			t.Fatalf("partition %d", m.Partition)
 		}
-		if again, err := Decode(encoded(m)); err != nil || !reflect.DeepEqual(again, m) {
+		m.Data = encoded(m)
+		if again, err := Decode(m.Data); err != nil || !reflect.DeepEqual(again, m) {
 			t.Fatalf("%+v came back as %+v, %v", m, again, err)
 		}
 	})

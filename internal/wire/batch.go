@@ -53,7 +53,9 @@ func ParseBatch(body []byte) (RouteID, message.Batch, error) {
 	if len(body) <= BatchHeaderBytes {
 		return 0, message.Batch{}, fmt.Errorf("%w: a batch of %d bytes holds no record", ErrMalformed, len(body))
 	}
-	return RouteID(binary.BigEndian.Uint64(body)), message.Batch{
+	route := RouteID(binary.BigEndian.Uint64(body))
+	return route, message.Batch{
+		Width:    route.Partitions(),
 		Producer: message.ProducerID(binary.BigEndian.Uint64(body[8:])),
 		Sequence: message.Sequence(binary.BigEndian.Uint64(body[16:])),
 		Records:  body[BatchHeaderBytes:],

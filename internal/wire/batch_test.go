@@ -57,7 +57,7 @@ var anyRecords = rapid.SliceOfN(rapid.Byte(), 2, 100)
 func TestBatchRoundTrip(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		route, want := rapid.Make[RouteID]().Draw(t, "route"), rapid.Make[message.Batch]().Draw(t, "batch")
-		want.Count, want.Records = 0, anyRecords.Draw(t, "records")
+		want.Count, want.Width, want.Records = 0, route.Partitions(), anyRecords.Draw(t, "records")
 		gotRoute, got, err := ParseBatch(cutSize(t, append(AppendBatchHeader(nil, route, &want), want.Records...)))
 		if err != nil || gotRoute != route || !cmp.Equal(got, want) {
 			t.Fatalf("%d, %+v, %v", gotRoute, got, err)

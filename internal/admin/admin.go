@@ -86,7 +86,21 @@ func (a *Admin) CreateTopic(ctx context.Context, cmd catalog.CreateTopic) error 
 
 // DeleteTopic deletes a topic with its messages, and drops its consumers.
 func (a *Admin) DeleteTopic(ctx context.Context, topic string) error {
-	return a.Change(ctx, topic, catalog.DeleteTopic{Topic: topic})
+	t, err := a.topic(topic)
+	if err != nil {
+		return err
+	}
+	return a.remove(ctx, topic, catalog.DeleteTopic{Topic: topic, ID: t.ID})
+}
+
+// remove is Change for a deletion. That names an id, as it may be sent again after
+// the name is taken again, and it is done if it finds its target gone.
+func (a *Admin) remove(ctx context.Context, topic string, cmd catalog.Command) error {
+	err := a.Change(ctx, topic, cmd)
+	if errors.Is(err, catalog.ErrTopicNotFound) || errors.Is(err, catalog.ErrChannelNotFound) {
+		_, err = a.run(ctx, Task{Verb: Settle, Topic: topic})
+	}
+	return err
 }
 
 // PauseTopic holds new messages back from the topic's channels, or lets them go.
@@ -167,7 +181,11 @@ func (a *Admin) channel(topic, name string) (*catalog.Topic, catalog.Channel, er
 
 // DeleteChannel deletes a channel and drops its consumers.
 func (a *Admin) DeleteChannel(ctx context.Context, topic, channel string) error {
-	return a.Change(ctx, topic, catalog.DeleteChannel{Topic: topic, Channel: channel})
+	_, ch, err := a.channel(topic, channel)
+	if err != nil {
+		return err
+	}
+	return a.remove(ctx, topic, catalog.DeleteChannel{Topic: topic, Channel: channel, ID: ch.ID})
 }
 
 // PauseChannel stops a channel's deliveries, or resumes them.

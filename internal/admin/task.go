@@ -119,7 +119,7 @@ func (r *round) ask(ctx context.Context, a *Admin, task Task) {
 			switch {
 			case errors.Is(err, ErrUnavailable):
 				r.left, r.silence = append(r.left, share...), err
-			case err != nil:
+			case err != nil && len(share) > 0: // a node that was only told fails nothing
 				r.refusal = err
 			default:
 				r.left, r.found = append(r.left, report.Moved...), r.found || report.Found

@@ -47,9 +47,10 @@ type Broker struct {
 	loaded     chan struct{}
 	failed     chan error
 
-	// Publishing and consuming take neither of these.
-	reconciling, subscribing locks
-	opening                  chan struct{} // a place for each log being read
+	// Messages pass without any of these.
+	reconciling locks
+	ephemerals  turns
+	opening     chan struct{} // a place for each log being read
 
 	mu         sync.RWMutex
 	closed     bool
@@ -74,7 +75,8 @@ func Open(ctx context.Context, config Config, self catalog.Node, controller admi
 	}
 	b.running, b.stop = context.WithCancel(context.WithoutCancel(ctx))
 	b.Admin = admin.New(guarded{controller, disk}, b.ask)
-	b.changes.wake = make(chan struct{}, 1)
+	b.changes.wake, b.changes.repeated = make(chan struct{}, 1), map[catalog.Command]struct{}{}
+	b.ephemerals.init()
 	b.peers = newPeers(b)
 	origin := time.Now()
 	b.env = &partition.Env{
@@ -119,8 +121,10 @@ type locks [256]sync.Mutex
 
 var lockSeed = maphash.MakeSeed()
 
+func slotOf(topic string) uint64 { return maphash.String(lockSeed, topic) % uint64(len(locks{})) }
+
 func (l *locks) lock(topic string) (unlock func()) {
-	mu := &l[maphash.String(lockSeed, topic)%uint64(len(l))]
+	mu := &l[slotOf(topic)]
 	mu.Lock()
 	return mu.Unlock
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,6 +27,7 @@ import (
 // cluster is brokers on simulated disks, links and time. Each has its own copy
 // of the catalog, which lags. Nobody watches for dead nodes or plans moves.
 type cluster struct {
+	away  atomic.Bool // the controllers take no command
 	t     *testing.T
 	nodes []*member // node n is at n-1
 	tasks sync.WaitGroup
@@ -173,6 +175,10 @@ func (m *member) setDeaf(deaf bool) {
 func (m *member) Catalog() *catalog.State { return m.state }
 
 func (m *member) Propose(ctx context.Context, cmd catalog.Command) error {
+	if m.c.away.Load() {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	revision, refusal := m.c.commit(cmd)
 	if err := m.state.Await(ctx, func() bool { return m.state.Revision() >= revision }); err != nil {
 		return err

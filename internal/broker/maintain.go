@@ -63,5 +63,8 @@ func (t *Topic) maintain(diskLow bool, scrub int) (scrubbed int) {
 	}
 	t.router.expire(time.Now())
 	t.rewire()
+	if len(t.unused()) > 0 {
+		t.b.background.Go(func() { t.b.vacateWithin(t.name, leavePatience) })
+	}
 	return scrubbed
 }

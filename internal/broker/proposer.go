@@ -19,12 +19,22 @@ type proposer struct {
 
 	mu    sync.Mutex
 	queue []catalog.Command
+	// repeated holds those in the queue that upkeep proposes each second, so that
+	// they do not pile up while the controllers are away.
+	repeated map[catalog.Command]struct{}
 }
 
 func (p *proposer) add(cmd catalog.Command) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch cmd.(type) {
+	case catalog.ClearTombstone, catalog.Resign:
+		if _, queued := p.repeated[cmd]; queued {
+			return
+		}
+		p.repeated[cmd] = struct{}{}
+	}
 	p.queue = append(p.queue, cmd)
-	p.mu.Unlock()
 	select {
 	case p.wake <- struct{}{}:
 	default:
@@ -42,6 +52,7 @@ func (p *proposer) run(ctx context.Context, c admin.Controller, logger *slog.Log
 		p.mu.Lock()
 		batch := catalog.Batch{Commands: p.queue}
 		p.queue = nil
+		clear(p.repeated)
 		p.mu.Unlock()
 		for first := true; len(batch.Commands) > 0; first = false {
 			err := c.Propose(ctx, batch)

@@ -38,18 +38,19 @@ type Request struct {
 	Client     *Client
 }
 
-func ephemeral(topic, channel string) bool {
-	return message.Ephemeral(topic) || message.Ephemeral(channel)
-}
-
 // Subscribe attaches a consumer, with a RDY of zero. It returns once the
 // channel is sure to get every later message.
 func (b *Broker) Subscribe(ctx context.Context, req Request) (*Subscription, error) {
 	if err := cmp.Or(admin.CheckTopic(req.Topic), admin.CheckChannel(req.Channel)); err != nil {
 		return nil, err
 	}
-	if ephemeral(req.Topic, req.Channel) {
-		defer b.subscribing.lock(req.Topic)() // or it could go with another's last consumer
+	if message.Ephemeral(req.Topic) || message.Ephemeral(req.Channel) {
+		unlock, ok := b.ephemerals.await(req.Topic, subscribePatience)
+		if !ok {
+			return nil, fmt.Errorf("%w: an earlier change to topic %s waits for the controllers", admin.ErrUnavailable, req.Topic)
+		}
+		defer unlock()
+		defer b.vacate(req.Topic) // in case this fails
 	}
 	if _, err := b.reconcile(req.Topic); err != nil {
 		return nil, err
@@ -63,7 +64,6 @@ func (b *Broker) Subscribe(ctx context.Context, req Request) (*Subscription, err
 	}
 	ch, err := t.channelFor(ctx, req)
 	if err != nil {
-		t.vacate(ch)
 		return nil, err
 	}
 	s := newSubscription(t, ch, req)
@@ -132,10 +132,10 @@ func (t *Topic) channelFor(ctx context.Context, req Request) (catalog.Channel, e
 // Close ends the subscription and requeues what it has in flight. An ephemeral
 // channel goes with its last consumer.
 func (s *Subscription) Close() {
-	if ephemeral(s.topic.name, s.channel.Name) {
-		defer s.topic.b.subscribing.lock(s.topic.name)()
-	}
 	s.leave()
+	if t := s.topic; message.Ephemeral(s.channel.Name) {
+		t.b.vacateWithin(t.name, leavePatience)
+	}
 }
 
 func (s *Subscription) leave() {
@@ -145,24 +145,4 @@ func (s *Subscription) leave() {
 	t.mu.Lock()
 	delete(t.subs, s)
 	t.mu.Unlock()
-	t.vacate(s.channel)
 }
-
-// vacate gives up the node's use of an ephemeral channel that has no consumer here.
-func (t *Topic) vacate(ch catalog.Channel) {
-	b := t.b
-	if _, exists := t.Spec().ChannelByID(ch.ID); !exists || !message.Ephemeral(ch.Name) || b.named(t.name) != t ||
-		slices.ContainsFunc(t.subscriptions(), func(other *Subscription) bool { return other.channel.ID == ch.ID }) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(b.running, leavePatience)
-	defer cancel()
-	err := b.Propose(ctx, catalog.LeaveChannel{Topic: t.name, Channel: ch.Name, ID: ch.ID, User: b.self.ID})
-	if err != nil && b.running.Err() == nil {
-		b.config.Logger.Error("cannot delete an ephemeral channel", "topic", t.name, "channel", ch.Name, "error", err)
-	}
-	_, _ = b.reconcile(t.name) // failures are logged
-}
-
-// leavePatience bounds the wait for controllers that may be down.
-const leavePatience = 5 * time.Second

@@ -27,11 +27,12 @@ import (
 // cluster is brokers on simulated disks, links and time. Each has its own copy
 // of the catalog, which lags. Nobody watches for dead nodes or plans moves.
 type cluster struct {
-	away  atomic.Bool // the controllers take no command
-	t     *testing.T
-	nodes []*member // node n is at n-1
-	tasks sync.WaitGroup
-	ended chan struct{}
+	tweaks []func(*broker.Config)
+	away   atomic.Bool // the controllers take no command
+	t      *testing.T
+	nodes  []*member // node n is at n-1
+	tasks  sync.WaitGroup
+	ended  chan struct{}
 
 	mu       sync.Mutex
 	rng      *rand.Rand
@@ -62,10 +63,10 @@ const (
 	lull = 2 * time.Second
 )
 
-func simulateCluster(t *testing.T, nodes int, seed uint64, test func(*testing.T, *cluster)) {
+func simulateCluster(t *testing.T, nodes int, seed uint64, test func(*testing.T, *cluster), tweaks ...func(*broker.Config)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		c := &cluster{
+		c := &cluster{tweaks: tweaks,
 			t: t, rng: rand.New(rand.NewPCG(seed, 1)), state: catalog.New(), ended: make(chan struct{}),
 			pipes: map[pair][]net.Conn{}, severed: map[pair]bool{},
 		}
@@ -98,6 +99,9 @@ func (m *member) join() {
 	m.config = broker.DefaultConfig()
 	m.config.Logger = slog.New(slog.NewTextHandler(m.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})).With("node", m.id)
 	m.config.SegmentBytes, m.config.Dial = 64<<10, m.dial
+	for _, tweak := range m.c.tweaks {
+		tweak(&m.config)
+	}
 	guard, err := watermark.New(m.fs, minFree, m.config.Logger)
 	m.must(err)
 	b, err := broker.Open(m.t.Context(), m.config, catalog.Node{ID: m.id, BroadcastAddress: "node", TCPPort: int(m.id)}, m, m.fs, guard)

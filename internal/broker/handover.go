@@ -11,6 +11,7 @@ import (
 const (
 	// catchUpPatience is how long a stopping node waits for others to be able to do without it.
 	catchUpPatience  = 20 * time.Second
+	settlePatience   = time.Second
 	handOverPatience = 3 * time.Second
 )
 
@@ -23,6 +24,10 @@ func (b *Broker) HandOver() {
 	if !b.awaitNone(catchUpPatience, nil, b.neededForNow) {
 		b.config.Logger.Warn("stopping although other replicas have yet to catch up")
 	}
+	ctx, cancel := context.WithTimeout(b.running, settlePatience)
+	defer cancel()
+	topics := b.allTopics()
+	inParallel(len(topics), func(i int) { topics[i].settle(ctx) })
 	if !b.awaitNone(handOverPatience, catalog.StopNode{Node: b.self.ID, Life: b.self.Life}, b.handingOver) {
 		b.config.Logger.Warn("stopping without handing every partition over")
 	}
@@ -49,7 +54,7 @@ func (b *Broker) staying(id catalog.NodeID) bool {
 // be once a replica has caught up. That makes a restart of each node in turn safe.
 func (b *Broker) neededForNow(p catalog.Placement) bool {
 	staying := slices.DeleteFunc(slices.Clone(p.Replicas), func(id catalog.NodeID) bool { return !b.staying(id) })
-	return slices.Contains(p.InSync, b.self.ID) && len(p.InSync) <= p.MinInSync && len(staying) >= p.MinInSync
+	return p.Synced(b.self.ID) && len(p.InSync) <= p.MinInSync && len(staying) >= p.MinInSync
 }
 
 func (b *Broker) handingOver(p catalog.Placement) bool {

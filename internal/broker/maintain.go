@@ -53,13 +53,12 @@ func (t *Topic) maintain(diskLow bool, scrub int) (scrubbed int) {
 	if diskLow || message.Ephemeral(t.name) {
 		retention = 0
 	}
-	for i, r := range v.replicas {
+	for _, r := range v.replicas {
 		if r == nil {
 			continue
 		}
-		if r.Maintain(retention); len(v.spec.Partitions[i].Replicas) > 1 {
-			scrubbed += r.Scrub(scrub - scrubbed)
-		}
+		r.Maintain(retention)
+		scrubbed += r.Scrub(scrub - scrubbed)
 	}
 	t.router.expire(time.Now())
 	t.rewire()

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"example.com/strand/internal/admin"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/partition"
@@ -53,11 +52,7 @@ func (b *Broker) load() {
 	topics := b.Catalog().Topics()
 	inParallel(len(topics), func(i int) {
 		if t, _ := b.reconcile(topics[i].Name); t != nil { // failures are logged, and shown by Health
-			all := make([]message.Partition, len(topics[i].Partitions))
-			for number := range all {
-				all[number] = message.Partition(number)
-			}
-			_, _ = t.onEach(ctx, admin.Task{Verb: admin.Settle, Partitions: all})
+			t.settle(ctx)
 		}
 	})
 }
@@ -145,7 +140,7 @@ func (t *Topic) adopt(spec *catalog.Topic, revision catalog.Revision) (dropped [
 	next := view{spec, revision, make([]*partition.Replica, len(spec.Partitions))}
 	copy(next.replicas, t.view.Load().replicas)
 	for i, r := range next.replicas {
-		switch here := slices.Contains(spec.Partitions[i].Replicas, t.b.self.ID); {
+		switch here := spec.Partitions[i].Holds(t.b.self.ID); {
 		case here && r == nil:
 			next.replicas[i] = partition.NewReplica(t.b.env, t.storage(message.Partition(i)), spec, message.Partition(i))
 		case !here && r != nil:

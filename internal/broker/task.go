@@ -46,6 +46,16 @@ func (b *Broker) perform(ctx context.Context, task admin.Task) (report admin.Rep
 	return t.onEach(ctx, task)
 }
 
+// settle waits until the partitions that the node leads have committed all that
+// they have, acknowledgements included, or have failed to.
+func (t *Topic) settle(ctx context.Context) {
+	all := make([]message.Partition, len(t.Spec().Partitions))
+	for i := range all {
+		all[i] = message.Partition(i)
+	}
+	_, _ = t.onEach(ctx, admin.Task{Verb: admin.Settle, Partitions: all})
+}
+
 func (t *Topic) onEach(ctx context.Context, task admin.Task) (report admin.Report, err error) {
 	waiters := make([]*Waiter, len(task.Partitions))
 	for i, number := range task.Partitions {

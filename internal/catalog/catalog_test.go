@@ -49,7 +49,7 @@ func cluster(t *testing.T, n NodeID, replicas int) *State {
 // inSync has t's leader change its in-sync set, knowing that 10 is committed.
 func inSync(t *testing.T, s *State, nodes ...NodeID) *State {
 	t.Helper()
-	return apply(t, s, SetInSync{ref, first(s).Version, nodes, map[NodeID]Life{1: 1, 2: 1, 3: 1, 4: 1}, 10, false})
+	return apply(t, s, SetInSync{ref, first(s).Version, nodes, map[NodeID]Life{1: 1, 2: 1, 3: 1, 4: 1}, 10, false, nil})
 }
 
 func refuses(t *testing.T, s *State, cmd Command, want error, text string) {

@@ -33,7 +33,7 @@ const (
 	AwaitAll Patience = iota
 	// AwaitInSync settles for the votes that there are, if one in sync can lead.
 	AwaitInSync
-	// AwaitNone also lets an Eligible member lead.
+	// AwaitNone also lets an Eligible member lead, or one compared only with a damaged one.
 	AwaitNone
 )
 
@@ -58,8 +58,10 @@ func (s *tables) winner(p *Placement, patience Patience) (Vote, bool) {
 		may  func(Vote) bool
 	}{
 		{true, func(v Vote) bool {
-			compared := p.longest(v) && (len(p.Votes) > 1 || len(p.InSync) == 1)
-			return slices.Contains(p.InSync, v.Node) && p.sound(v) && (v.Proven || compared)
+			witnessed := !inSyncAbsent || slices.ContainsFunc(p.Votes, func(w Vote) bool {
+				return w.Node != v.Node && (p.sound(w) || patience == AwaitNone)
+			})
+			return p.Synced(v.Node) && p.sound(v) && (v.Proven || witnessed && p.longest(v))
 		}},
 		{!inSyncAbsent || patience == AwaitNone, func(v Vote) bool {
 			return slices.Contains(p.Eligible, v.Node) && p.sound(v) && p.longest(v)
@@ -119,12 +121,17 @@ func (s *tables) count(t *Topic, p *Placement, patience Patience) {
 		return
 	}
 	inSync := []NodeID{won.Node}
-	if slices.Contains(p.InSync, won.Node) {
+	if p.Synced(won.Node) {
 		inSync = slices.DeleteFunc(slices.Clone(p.InSync), func(node NodeID) bool {
 			i := p.voteOf(node)
 			return node != won.Node &&
 				(i < 0 || s.nodes[node].Down || p.Votes[i].Last < won.Committed || p.sound(won) && !p.sound(p.Votes[i]))
 		})
+		// One that is stopping may be gone before the winner has heard from it, and would hold commits up.
+		staying := slices.DeleteFunc(slices.Clone(inSync), func(node NodeID) bool { return node != won.Node && s.nodes[node].Stopping })
+		if len(staying) >= p.MinInSync {
+			inSync = staying
+		}
 	} else {
 		p.Rewound = p.Epoch
 	}
@@ -200,6 +207,9 @@ func (c CastVote) apply(s *tables) error {
 	t, p := s.draft(c.Ref)
 	p.withdraw(c.Vote.Node)
 	p.Votes = append(p.Votes, c.Vote)
+	if t.Fsync && !p.Short() { // even a damaged log shows how much the others must hold
+		p.Confirmed = max(p.Confirmed, c.Vote.Committed)
+	}
 	s.count(t, p, AwaitAll)
 	return nil
 }

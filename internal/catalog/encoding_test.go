@@ -13,6 +13,7 @@ var storedCommands = []struct {
 }{
 	{Batch{commands{Found{1}}}, `"batch","body":{"commands":[{"version":1,"kind":"found","body":{"cluster":1}}]}`},
 	{Found{1}, `"found","body":{"cluster":1}`},
+	{BeginTerm{1, 2}, `"begin_term","body":{"cluster":1,"term":2}`},
 	{
 		StartNode{Node{1, 2, "h", "b", 3, 4, "v", "z", true, true, true, true}},
 		`"start_node","body":{"node":{"id":1,"life":2,"hostname":"h","broadcast_address":"b","tcp_port":3,"http_port":4,"version":"v","zone":"z","down":true,"stopping":true,"draining":true,"removing":true}}`,
@@ -30,8 +31,8 @@ var storedCommands = []struct {
 	},
 	{CloseBallot{ref, 3, AwaitNone}, `"close_ballot","body":{"topic":"t","id":1,"partition":0,"epoch":3,"patience":2}`},
 	{
-		SetInSync{ref, 2, ids{1}, map[NodeID]Life{1: 3}, 4, true},
-		`"set_in_sync","body":{"topic":"t","id":1,"partition":0,"version":2,"in_sync":[1],"lives":{"1":3},"committed":4,"established":true}`,
+		SetInSync{ref, 2, ids{1}, map[NodeID]Life{1: 3}, 4, true, ids{2}},
+		`"set_in_sync","body":{"topic":"t","id":1,"partition":0,"version":2,"in_sync":[1],"lives":{"1":3},"committed":4,"established":true,"unfit":[2]}`,
 	},
 	{
 		StartMove{ref, 3, Move{1, 2, ReasonDrain}},
@@ -75,7 +76,7 @@ const storedSnapshot = `{"version":1,"kind":"snapshot","body":{"cluster":7,"revi
 	`"moves":[{"from":1,"to":2,"reason":"operator"}],"pinned":true,"pinned_leader":2}],` +
 	`"channels":[{"id":1,"name":"c","order":"none","paused":false,"from_start":true,"settled":true}]}],"removed":[` +
 	`{"id":3,"life":1,"hostname":"","broadcast_address":"","tcp_port":3,"http_port":0,"version":"","draining":true,"removing":true}],` +
-	`"tombstones":{"1":[{"topic":2,"partition":-1}]}}}`
+	`"tombstones":{"1":[{"topic":2,"partition":-1}]},"terms":[{"term":8,"revision":6}]}}`
 
 func stored(text string) string { return `{"version":1,"kind":` + text + `}` }
 
@@ -118,7 +119,7 @@ func TestDecodeRefusals(t *testing.T) {
 
 func TestSnapshotFormat(t *testing.T) {
 	s := apply(t, withTopic(t), CreateChannel{Topic: "t", Channel: "c"},
-		CreateTopic{Name: "u", Partitions: 1}, DeleteTopic{Topic: "u"}, Found{7},
+		CreateTopic{Name: "u", Partitions: 1}, DeleteTopic{Topic: "u"}, BeginTerm{7, 8},
 		start(2), MovePartition{ref, 0, 1, 2, true}, start(3), RemoveNode{3}, ForgetNode{3})
 	equal(t, dump(t, s), storedSnapshot)
 

@@ -31,6 +31,9 @@ type Placement struct {
 	Rewound segment.Epoch `json:"rewound,omitzero"`
 	// Version rises with each change of leader, replicas or members.
 	Version uint64 `json:"version"`
+	// Evicted is the Version at which a replica was last removed. Its node may
+	// have been given a new, empty one since.
+	Evicted uint64 `json:"evicted,omitzero"`
 
 	Electing bool   `json:"electing,omitzero"`
 	Heir     NodeID `json:"heir,omitzero"` // wins the election if it safely can
@@ -166,6 +169,8 @@ type SetInSync struct {
 	Committed segment.Index   `json:"committed"`
 	// Established says that the leader has committed in its epoch.
 	Established bool `json:"established,omitzero"`
+	// Unfit have lost data, and so may not be Eligible.
+	Unfit []NodeID `json:"unfit,omitzero"`
 }
 
 func (SetInSync) op() string { return "set_in_sync" }
@@ -191,6 +196,7 @@ func (c SetInSync) apply(s *tables) error {
 		p.callElection(0)
 	} else {
 		p.setInSync(t, inSync, c.Committed)
+		p.Eligible = without(p.Eligible, c.Unfit...)
 	}
 	return nil
 }

@@ -33,10 +33,10 @@ func drawCommand(t *rapid.T, s *State) Command {
 		voter, _ := s.Node(holder)
 		move := rapid.SampledFrom(append([]Move{{holder, other, ReasonBalance}}, p.Moves...)).Draw(t, "move")
 		vote := CastVote{r, p.Epoch, voter.Life, Vote{Node: holder, Last: segment.Index(n), Proven: flag, Damaged: id == 5}}
-		all := SetInSync{r, p.Version, p.Replicas, map[NodeID]Life{holder: voter.Life}, segment.Index(n), true}
+		all := SetInSync{r, p.Version, p.Replicas, map[NodeID]Life{holder: voter.Life}, segment.Index(n), true, nil}
 		choices = slices.Concat([]Command{
 			vote, all, FinishMove{r, p.Version, move}, StartMove{r, p.Version, move}, DropReplica{r, p.Version, holder},
-			SetInSync{r, p.Version, without(p.InSync, holder), nil, segment.Index(n), n%2 == 0},
+			SetInSync{r, p.Version, without(p.InSync, holder), nil, segment.Index(n), n%2 == 0, nil},
 			Resign{r, p.Epoch, holder}, CloseBallot{r, p.Epoch, Patience(n % 3)}, CancelMove{r, p.Version, move},
 			MovePartition{r, p.Version, holder, other, flag}, Unpin{r, p.Version}, FitMinInSync{r, p.Version},
 			SetReplicas{name, topic.ID, n, int(other) % 3}, GrowTopic{name, 2 * n}, PassBarrier{r, 1, []ChannelID{ChannelID(n)}},

@@ -45,6 +45,7 @@ func (s *tables) evict(t *Topic, p *Placement, r Ref, node NodeID) {
 	}
 	p.Replicas, p.InSync, p.Eligible = without(p.Replicas, node), without(p.InSync, node), without(p.Eligible, node)
 	p.setInSync(t, p.InSync, 0)
+	p.Evicted = p.Version
 	var moves []Move
 	for _, m := range p.Moves {
 		if m.From == node {

@@ -37,6 +37,9 @@ func (p *Partition) passBarriers() {
 			}
 			c.Open, c.Barrier = true, p.state.barrier
 		}
+		if !p.fsync {
+			c.Barrier = min(c.Barrier, p.state.barrier) // a power cut may have taken the first
+		}
 		var passed []catalog.ChannelID
 		for _, id := range c.Gated {
 			// A channel that is held back here has not finished what this partition's own parent had.

@@ -78,7 +78,7 @@ func (p *Partition) sendPiece(peer *replication.Peer, f *feed, r *piece) {
 		}
 		// What came after the session began is not paced, or under a faster load it would
 		// never catch up. Nor is a follower that publishes are waiting for.
-		if peer.Sent < peer.Backlog && !peer.InSync() && p.leader.MayConfirm() {
+		if !r.final && peer.Sent < peer.Backlog && !peer.InSync() && p.leader.MayConfirm() {
 			session := peer.Session
 			f.reading = true
 			p.env.AfterFunc(p.env.Throttle.spend(p.env.Now().Mono, bytes), func() {

@@ -37,6 +37,9 @@ func (p *Partition) configure(topic *catalog.Topic) {
 		if p.askForHello(p.leader.Place(p.placement())...); !p.leader.MayConfirm() {
 			p.failPublishes(errShort)
 		}
+		for _, peer := range p.leader.Peers() {
+			p.ship(peer) // it may have been barred
+		}
 		p.advance()
 	}
 	p.submitChanges(changes, nil)

@@ -44,6 +44,8 @@ func (p *Partition) SkipDamaged(id catalog.ChannelID, done Confirmer) bool {
 	var changes []byte
 	if ch := p.byID[id]; ch != nil {
 		p.probe(ch)
+	}
+	if ch := p.byID[id]; ch != nil { // it may have gone meanwhile
 		for _, d := range p.damageAhead(ch) {
 			p.logger.Warn("channel gives up damaged messages", "channel", ch.spec.Name, "damage", d)
 			changes = appendSkip(changes, id, d.Offsets)
@@ -61,5 +63,7 @@ func (p *Partition) probe(ch *liveChannel) {
 	_, _, err := reader.Read(floor, segment.Hint{}, 0)
 	reader.Close()
 	p.mu.Lock()
-	_ = p.damageIn(err, ch, floor) // noting it is enough
+	if p.byID[ch.spec.ID] == ch {
+		_ = p.damageIn(err, ch, floor) // noting it is enough
+	}
 }

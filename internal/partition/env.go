@@ -25,7 +25,7 @@ type Env struct {
 	// Nap blocks for well under a millisecond.
 	Nap func()
 
-	// None of these may block, or call back before it returns.
+	// None of these may wait for long, or call back before it returns.
 	Now       func() channel.Now
 	Go        func(task func())
 	AfterFunc func(time.Duration, func()) Timer

@@ -42,12 +42,14 @@ func (c *Consumer) Fetch(runs []message.Run, limit int) ([]message.Run, int) {
 	if ch := c.ch; ch != nil && !c.benched() {
 		// Leave each of those who wait a like share.
 		f.take(c, min(limit, ch.window.Available()/(len(ch.waiting)+1)+1))
-		ch.fitReadAhead()
 		if c.ch != nil {
 			c.queueUp()
 			f.wakeBy(c.flight.Deadline())
 		}
-		f.answered(ch)
+		if f.byID[ch.spec.ID] == ch { // otherwise its cursor may have passed to another role during a read
+			ch.fitReadAhead()
+			f.answered(ch)
+		}
 	}
 	f.mu.Unlock()
 	f.loadAbsent()

@@ -11,6 +11,9 @@ import (
 	"example.com/strand/internal/segment"
 )
 
+// errWatermark is not segment.ErrNoSpace, since no write found the disk full.
+var errWatermark = errors.New("the disk is at its watermark")
+
 // following is a follower's session, as whoever holds workMu knows it.
 type following struct {
 	goal   segment.Index          // where the leader's log ended when it began
@@ -87,7 +90,8 @@ func (r *Replica) sayHello() {
 	if placement.Electing || placement.Leader == r.env.Node || r.leader.Load() != nil {
 		return
 	}
-	hello := replication.Message{Kind: replication.Hello, Topic: topic.ID, Partition: r.number, Epoch: placement.Epoch, Session: session, Life: r.env.Life}
+	hello := replication.Message{Kind: replication.Hello, Topic: topic.ID, Partition: r.number, Epoch: placement.Epoch, Session: session}
+	hello.Life, hello.Version = r.env.Life, placement.Version
 	switch err := r.open(topic); {
 	case err == nil:
 		hello.Log, hello.Damaged = r.journal.outline(), len(r.journal.damage) > 0
@@ -127,7 +131,7 @@ func (r *Replica) obey(topic *catalog.Topic, inbox []*replication.Message) {
 	}
 	if err != nil {
 		r.endSession(err)
-		answer.Kind = replication.Bye
+		answer.Kind, answer.Full = replication.Bye, errors.Is(err, errWatermark) || errors.Is(err, segment.ErrNoSpace)
 	} else {
 		answer.Index = r.journal.last()
 		r.recycle(inbox)
@@ -179,8 +183,9 @@ func (r *Replica) cut(topic *catalog.Topic, match segment.Index) error {
 		return nil
 	case match+1 < j.log.Extent().First:
 		return fmt.Errorf("the leader would cut the log at entry %d, before its start", match)
-	case j.fsync && !replication.MayCut(&topic.Partitions[r.number], j.history, j.end.Index, match):
-		return fmt.Errorf("the leader has lost entries %d to %d, which were committed; this copy is kept as it is", match+1, j.end.Index)
+	}
+	if err := r.mayDrop(topic, match); err != nil {
+		return err
 	}
 	if err := j.log.Truncate(match); err != nil {
 		return err
@@ -195,7 +200,20 @@ func (r *Replica) cut(topic *catalog.Topic, match segment.Index) error {
 	return r.open(topic)
 }
 
+// mayDrop returns an error if the entries after last may have been confirmed.
+func (r *Replica) mayDrop(topic *catalog.Topic, last segment.Index) error {
+	if j := r.journal; j.fsync && !replication.MayCut(&topic.Partitions[r.number], j.history, j.end.Index, last) {
+		return fmt.Errorf("the leader has lost entries %d to %d, which were committed; this copy is kept as it is", last+1, j.end.Index)
+	}
+	return nil
+}
+
 func (r *Replica) rebuild(topic *catalog.Topic, base segment.Base) error {
+	if r.journal != nil && len(r.journal.damage) == 0 {
+		if err := r.mayDrop(topic, base.Tip.Index); err != nil {
+			return err
+		}
+	}
 	if r.journal == nil || r.journal.last() > 0 {
 		r.logger.Warn("rebuilding this replica from the leader")
 	}
@@ -224,7 +242,7 @@ func (r *Replica) store(entries []segment.Entry) error {
 	}
 	if bytes > 0 {
 		if err := r.env.Admit(bytes); err != nil {
-			return errors.New(err.Error()) // a refusal at the watermark is not a write that found the disk full
+			return fmt.Errorf("%w: %s", errWatermark, err.Error())
 		}
 	}
 	if err := j.commit(r.commit, unobserved{}); err != nil || len(entries) == 0 {

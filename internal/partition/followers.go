@@ -21,6 +21,7 @@ type followers struct {
 	shared    bool                // entries have been sent, so none can be taken back
 	stalled   bool
 	resigned  bool
+	cramped   bool // a follower has run out of room since the last Maintain
 	bestOfBad bool // it was elected in spite of its damage
 	reviewDue channel.Instant
 }
@@ -58,13 +59,14 @@ func (p *Partition) receive(from catalog.NodeID, m *replication.Message) {
 	p.withPeer(from, func(peer *replication.Peer) {
 		switch {
 		case m.Epoch != p.epoch:
-		case m.Kind == replication.Hello:
+		case m.Kind == replication.Hello && p.leader.Admits(peer, m):
 			p.greet(peer, m)
 		case m.Session != peer.Session || m.Session == 0:
 		case m.Kind == replication.Ack:
 			p.leader.Acked(peer, m.Index)
 			p.ship(peer)
 		case m.Kind == replication.Bye:
+			p.cramped = p.cramped || m.Full
 			peer.Lose()
 		}
 	})
@@ -105,7 +107,7 @@ func (p *Partition) greet(peer *replication.Peer, hello *replication.Message) {
 // ship sends a follower what it lacks: from memory if that is uncommitted, and
 // otherwise from the files.
 func (p *Partition) ship(peer *replication.Peer) {
-	if peer.Session == 0 || p.stopped != nil || p.feeds[peer.Node].reading {
+	if peer.Session == 0 || p.stopped != nil || peer.Barred() || p.feeds[peer.Node].reading {
 		return
 	}
 	if peer.Rebuild || peer.Sent < p.end.Index {

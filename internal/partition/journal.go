@@ -104,14 +104,14 @@ func (j *journal) forget(last segment.Index) {
 }
 
 // commit folds the entries up to index into the state.
-func (j *journal) commit(index segment.Index, o observer) error {
+func (j *journal) commit(index segment.Index, o observer) (err error) {
 	n := 0
-	for ; n < len(j.uncommitted) && j.uncommitted[n].Index <= index; n++ {
+	for ; err == nil && n < len(j.uncommitted) && j.uncommitted[n].Index <= index; n++ {
 		e := &j.uncommitted[n]
 		j.end = tipAfter(e)
 		if e.Count == 0 {
-			if err := j.state.apply(e, o); err != nil {
-				return fmt.Errorf("%w: %w", segment.ErrFailed, err)
+			if err = j.state.apply(e, o); err != nil {
+				err = fmt.Errorf("%w: %w", segment.ErrFailed, err)
 			}
 			continue
 		}
@@ -123,7 +123,7 @@ func (j *journal) commit(index segment.Index, o observer) error {
 	if j.uncommitted = slices.Delete(j.uncommitted, 0, n); len(j.uncommitted) == 0 {
 		clear(j.ahead)
 	}
-	return nil
+	return err
 }
 
 // snapshot encodes the history and then the state, once all is committed.

@@ -119,7 +119,7 @@ func (p *Partition) yield() (*journal, bool) {
 	p.forget(p.last() - segment.Index(p.unwritten))
 	p.unwritten = 0
 	j, established := p.journal, p.leader.Established()
-	p.journal = journal{log: j.log, logger: j.logger, end: j.end} // enough for consumers who are still at work
+	p.state, p.uncommitted, p.ahead, p.damage = state{}, nil, nil, nil // consumers may still be at work
 	failed := p.failed()
 	if p.retire(ErrNotLeader); failed {
 		_ = j.log.Close() // it repeats the failure

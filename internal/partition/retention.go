@@ -26,6 +26,11 @@ func (p *Partition) maintain(retention time.Duration) {
 		p.mu.Unlock()
 		return
 	}
+	// A full follower takes nothing more, acknowledgements included, so it can free
+	// its disk only by starting afresh from a later segment.
+	if p.cramped {
+		p.cramped, retention = false, 0
+	}
 	p.remind()
 	p.advance()
 	established, finished, end := p.leader.Established(), p.state.finishedBelow(p.topic), p.end.Offset
@@ -114,8 +119,9 @@ func (p *Partition) trim(below message.Offset, before int64) {
 // amiss. Without fsync, a power cut can undo acknowledgements that retention acted on.
 // So can the election of an eligible member, until the log starts after that.
 func (p *Partition) mayBeOvertaken(ch *liveChannel) bool {
-	return !holdsMessages(p.topic, ch.spec) || p.maxBytes > 0 || !p.fsync ||
-		p.history.Precedes(p.log.Extent().First-1, p.placement().Rewound)
+	x := p.log.Extent()
+	return !holdsMessages(p.topic, ch.spec) || p.maxBytes > 0 || !p.fsync || p.history.Precedes(x.First-1, p.placement().Rewound) ||
+		ch.spec.FromStart && x.Start <= p.state.spent
 }
 
 // skipTrimmed moves ch on to the start of the log, if that has passed it.

@@ -33,14 +33,14 @@ func (r *Replica) Scrub(budget int) (bytes int) {
 }
 
 func (r *Replica) scrubSome() (bytes int, more bool) {
-	if !r.turn.TryLock() {
+	if _, placement, _ := r.placed(); len(placement.Replicas) < 2 || !r.turn.TryLock() {
 		return 0, false
 	}
 	defer r.turn.Unlock()
 	r.workMu.Lock()
 	defer r.workMu.Unlock()
 	s := &r.scrub
-	if _, placement, closed := r.placed(); s.log == nil || closed || len(placement.Replicas) < 2 {
+	if _, _, closed := r.placed(); s.log == nil || closed {
 		return 0, false
 	}
 	from := max(s.next, s.log.Extent().First)

@@ -15,8 +15,11 @@ const noOffset message.Offset = math.MaxUint64
 
 // state is the fold of a partition's committed entries.
 type state struct {
-	floor     message.Offset // where a first channel starts; emptying the topic raises it
-	hold      message.Offset // while the topic is paused, channels read only below this
+	floor message.Offset // where a first channel starts; emptying the topic raises it
+	hold  message.Offset // while the topic is paused, channels read only below this
+	// spent is how far a channel that is now deleted had come. Another replica may have
+	// deleted messages up to there that the leader kept, and gave to a new first channel.
+	spent     message.Offset
 	cursors   map[catalog.ChannelID]*channel.Cursor
 	producers producers
 	// width is the topic's number of partitions, as it has been since the offset barrier.
@@ -53,13 +56,18 @@ func (s *state) configure(c configuration, end message.Offset) {
 		}
 		cursors[ch.id] = channel.NewCursor(max(start, s.floor, c.oldest))
 	}
+	for id, cursor := range s.cursors {
+		if cursors[id] == nil {
+			s.spent = max(s.spent, cursor.Floor())
+		}
+	}
 	s.cursors = cursors
 }
 
-// appendTo encodes the state: floor, hold, barrier, width, a count of cursors
+// appendTo encodes the state: floor, hold, barrier, spent, width, a count of cursors
 // with their channel ids, and the producers.
 func (s *state) appendTo(b []byte) []byte {
-	b = codec.Append(codec.Append(b, s.floor, s.hold, s.barrier), s.width, len(s.cursors))
+	b = codec.Append(codec.Append(b, s.floor, s.hold, s.barrier, s.spent), s.width, len(s.cursors))
 	for _, id := range slices.Sorted(maps.Keys(s.cursors)) {
 		b = s.cursors[id].AppendTo(codec.Append(b, id))
 	}
@@ -68,7 +76,7 @@ func (s *state) appendTo(b []byte) []byte {
 
 func (s *state) decode(d *codec.Decoder) {
 	s.floor, s.hold, s.barrier = codec.Next[message.Offset](d), codec.Next[message.Offset](d), codec.Next[message.Offset](d)
-	s.width = codec.Next[int](d)
+	s.spent, s.width = codec.Next[message.Offset](d), codec.Next[int](d)
 	for range d.Len() {
 		id := codec.Next[catalog.ChannelID](d)
 		s.cursors[id] = channel.DecodeCursor(d)

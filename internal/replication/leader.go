@@ -30,6 +30,7 @@ type Leader struct {
 	first     segment.Index // the epoch's first entry
 	peers     []*Peer
 	asked     []catalog.NodeID // the in-sync set last proposed, or else the catalog's
+	recorded  bool             // a proposal has named a committed entry
 
 	synced segment.Index // by this replica
 	// Invariant: committed never falls, and rises only to what this replica and
@@ -62,12 +63,14 @@ func (l *Leader) adopt(p *catalog.Placement) (added []*Peer) {
 		if node == l.self {
 			continue
 		}
+		// The leader may not have seen the placement in which this one was away.
 		peer := l.Peer(node)
-		if peer == nil {
+		if peer == nil || p.Evicted != l.placement.Evicted && !p.Synced(node) {
 			peer = &Peer{Node: node}
 			added = append(added, peer)
 		}
-		peer.inSync, peer.proposed = slices.Contains(p.InSync, node), false
+		peer.inSync, peer.proposed = p.Synced(node), false
+		peer.eligible, peer.denounced = slices.Contains(p.Eligible, node), false
 		peer.joining = peer.joining && !peer.inSync
 		peers = append(peers, peer)
 	}
@@ -105,6 +108,11 @@ func (l *Leader) Synced(index segment.Index) {
 	l.advance()
 }
 
+// Admits reports whether a Hello is surely from the replica that the peer's node has now.
+func (l *Leader) Admits(p *Peer, hello *Message) bool {
+	return p.inSync || hello.Version >= l.placement.Evicted
+}
+
 // Greet begins a session with a peer whose Hello is m. own is the leader's log.
 // The peer is rebuilt if it is damaged, or either log has lost the place where
 // they part. But a damaged leader might lack what only the peer still has.
@@ -117,6 +125,7 @@ func (l *Leader) Greet(p *Peer, m *Message, own *Outline, ownDamaged bool) {
 		p.Sent = 0
 	}
 	p.synced, p.short = p.Sent, p.Sent < l.committed
+	p.unfit = p.unfit || m.Damaged && !ownDamaged || m.Log.Last < l.placement.Confirmed
 	l.advance()
 }
 
@@ -124,6 +133,7 @@ func (l *Leader) Greet(p *Peer, m *Message, own *Outline, ownDamaged bool) {
 func (l *Leader) Acked(p *Peer, index segment.Index) {
 	p.acked(min(index, p.Sent))
 	l.advance()
+	p.unfit = p.unfit && !l.whole(p)
 }
 
 // advance commits what the whole in-sync set holds. Entries of earlier epochs
@@ -145,7 +155,12 @@ func (l *Leader) advance() {
 // the catalog shows it removed.
 func (l *Leader) Review() (catalog.SetInSync, bool) {
 	l.advance()
-	if !slices.ContainsFunc(l.peers, func(p *Peer) bool { return l.wants(p) != slices.Contains(l.asked, p.Node) }) {
+	// Until the catalog knows of one committed entry, an emptied replica would pass for whole.
+	unrecorded := l.placement.Confirmed == 0 && !l.recorded && l.Established()
+	news := func(p *Peer) bool {
+		return l.wants(p) != slices.Contains(l.asked, p.Node) || p.Barred() && !p.denounced
+	}
+	if !unrecorded && !slices.ContainsFunc(l.peers, news) {
 		return catalog.SetInSync{}, false
 	}
 	// The command says how much a replica that it drops has to hold, so that should be all that can be confirmed with it.
@@ -157,6 +172,9 @@ func (l *Leader) Review() (catalog.SetInSync, bool) {
 		InSync: []catalog.NodeID{l.self}, Lives: map[catalog.NodeID]catalog.Life{},
 	}
 	for _, p := range l.peers {
+		if p.denounced = p.unfit; p.unfit {
+			c.Unfit = append(c.Unfit, p.Node)
+		}
 		if !l.wants(p) {
 			continue
 		}
@@ -164,12 +182,14 @@ func (l *Leader) Review() (catalog.SetInSync, bool) {
 			p.proposed, c.Lives[p.Node] = true, p.life
 		}
 	}
-	l.asked = c.InSync
+	l.asked, l.recorded = c.InSync, l.recorded || c.Established
 	return c, true
 }
 
+func (l *Leader) whole(p *Peer) bool { return l.Established() && p.synced >= l.committed }
+
 func (l *Leader) wants(p *Peer) bool {
-	whole := l.Established() && p.synced >= l.committed
+	whole := l.whole(p)
 	if p.inSync {
 		return !p.lost && (!p.short || whole)
 	}

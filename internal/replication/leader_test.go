@@ -19,7 +19,7 @@ type rig struct {
 
 func newRig(t *testing.T, inSync ...catalog.NodeID) *rig {
 	r := &rig{t: t, log: epochs{1, 1, 1}}
-	r.placement = catalog.Placement{Leader: 1, Epoch: 2, Replicas: []catalog.NodeID{1, 2, 3}, InSync: inSync, MinInSync: 2}
+	r.placement = catalog.Placement{Leader: 1, Epoch: 2, Replicas: []catalog.NodeID{1, 2, 3}, InSync: inSync, MinInSync: 2, Confirmed: 1}
 	r.Leader = NewLeader(&r.placement, 2, 3)
 	for _, node := range inSync[1:] {
 		r.greet(node, r.log)
@@ -179,6 +179,35 @@ func TestAFollowerThatHasLostCommittedEntriesIsRemoved(t *testing.T) {
 	r.greet(3, nil)
 	r.wantProposal(1, 2)
 	r.wantCommitted(4)
+}
+
+func TestAnEligibleMemberThatLostDataIsDisownedBeforeItIsSentAny(t *testing.T) {
+	r := newRig(t, 1)
+	r.placement.Eligible = []catalog.NodeID{2}
+	r.place(1)
+	r.write()
+	p := r.greet(2, nil)
+	if change, ok := r.Review(); !p.Barred() || !ok || !slices.Equal(change.Unfit, []catalog.NodeID{2}) {
+		t.Fatalf("barred %v; proposed %+v, %v", p.Barred(), change, ok)
+	}
+	r.placement.Eligible = nil
+	if r.place(1); p.Barred() {
+		t.Error("it is still barred")
+	}
+}
+
+func TestAReplicaThatWasRemovedAndAddedAgainStartsFromNothing(t *testing.T) {
+	r := newRig(t, 1, 2)
+	r.greet(3, r.log)
+	r.write(2, 3)
+	r.placement.Version, r.placement.Evicted = 5, 4
+	r.place(1, 2)
+	if change, ok := r.Review(); ok {
+		t.Errorf("proposed %+v on the word of a replica that may have been deleted", change)
+	}
+	if p := r.Peer(3); r.Admits(p, &Message{Version: 3}) || !r.Admits(p, &Message{Version: 4}) {
+		t.Error("a Hello counts only if its sender knew of the removal")
+	}
 }
 
 func TestWhoIsRebuilt(t *testing.T) {

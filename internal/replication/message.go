@@ -17,12 +17,12 @@ type Kind uint8
 // ends with its link.
 const (
 	Probe   Kind = iota + 1 // leader: send a Hello
-	Hello                   // follower: Life, Log and Damaged
+	Hello                   // follower: Life, Version, Log and Damaged
 	Start                   // leader: drop what follows Index; it had reached Last
 	Rebuild                 // leader: start afresh from Base; it had reached Last
 	Append                  // leader: Entries, if any; Index is committed
 	Ack                     // follower: Index is synced
-	Bye                     // either: the session is over, or the other's epoch is
+	Bye                     // follower: the session is over, or the leader's epoch is; Full
 )
 
 // Session numbers the Hellos of a node's life, from one.
@@ -38,8 +38,10 @@ type Message struct {
 
 	Index, Last segment.Index
 	Life        catalog.Life
+	Version     uint64 // of the placement
 	Log         Outline
 	Damaged     bool
+	Full        bool // its disk has no room
 	Base        segment.Base
 	Entries     []segment.Entry
 
@@ -54,8 +56,10 @@ func (m *Message) Encode(parts [][]byte) [][]byte {
 	b = codec.Append(b, uint64(m.Kind), uint64(m.Topic), uint64(m.Partition), uint64(m.Epoch), uint64(m.Session), uint64(m.Index), uint64(m.Last))
 	switch m.Kind {
 	case Hello:
-		b = codec.AppendFlag(codec.Append(b, uint64(m.Life), uint64(m.Log.First), uint64(m.Log.Last)), m.Damaged)
+		b = codec.AppendFlag(codec.Append(b, uint64(m.Life), m.Version, uint64(m.Log.First), uint64(m.Log.Last)), m.Damaged)
 		b = m.Log.History.AppendTo(b)
+	case Bye:
+		b = codec.AppendFlag(b, m.Full)
 	case Rebuild:
 		t := m.Base.Tip
 		b = codec.AppendBytes(codec.Append(b, uint64(t.Index), uint64(t.Epoch), uint64(t.Offset), uint64(t.Position)), m.Base.Snapshot)
@@ -83,9 +87,12 @@ func Decode(data []byte) (*Message, error) {
 		Epoch: codec.Next[segment.Epoch](d), Session: codec.Next[Session](d), Index: index(), Last: index(), Data: data,
 	}
 	switch m.Kind {
-	case Probe, Start, Ack, Bye:
+	case Probe, Start, Ack:
+	case Bye:
+		m.Full = d.Flag()
 	case Hello:
-		m.Life, m.Log.First, m.Log.Last, m.Damaged = codec.Next[catalog.Life](d), index(), index(), d.Flag()
+		m.Life, m.Version = codec.Next[catalog.Life](d), codec.Next[uint64](d)
+		m.Log.First, m.Log.Last, m.Damaged = index(), index(), d.Flag()
 		m.Log.History = DecodeHistory(d)
 	case Rebuild:
 		m.Base.Tip = segment.Tip{

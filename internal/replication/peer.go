@@ -33,6 +33,9 @@ type Peer struct {
 	unlinked bool
 	lost     bool // its session ended, and it has not begun another
 	short    bool // it came back without entries that were committed
+	// unfit says that it came back damaged, or without entries that were confirmed.
+	unfit, denounced bool // and that a proposal has said so
+	eligible         bool // in the catalog
 	watch
 }
 
@@ -59,6 +62,10 @@ func (p *Peer) awaited() bool { return p.inSync || p.joining || p.proposed }
 
 // InSync reports whether the catalog has the peer in the in-sync set.
 func (p *Peer) InSync() bool { return p.inSync }
+
+// Barred reports whether the peer must be sent nothing yet. Part-way through
+// being made whole, an eligible member could pass for whole in an election.
+func (p *Peer) Barred() bool { return p.unfit && p.eligible }
 
 // HasRoom reports whether more may be sent to a peer that is behind.
 func (p *Peer) HasRoom() bool {

@@ -105,6 +105,7 @@ func (s *shard) observe(n *node, op crashfs.Op) {
 		w.totals[rolls]++
 		s.synced(n.id, n.read(op.Name[:len(op.Name)-len(segmentExt)]+".tmp"))
 	case op.Kind == crashfs.OpRemove:
+		s.trimmed = true
 		if w.totals[deletions]++; s.victim == n.id && s.badFile == op.Name {
 			s.badFile = ""
 		}

@@ -3,7 +3,6 @@ package simulation
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
@@ -24,6 +23,7 @@ type shard struct {
 	// resetting is set between one log and the next. A replica cannot lead then, and knows it.
 	resetting [mostNodes + 1]bool
 	rebuilt   nodeSet                 // at any time
+	trimmed   bool                    // a replica has deleted a segment
 	latest    [mostNodes + 1]*replica // on each node, closed or not
 
 	confirmed, committed *entry // the latest of each
@@ -104,7 +104,7 @@ func (s *shard) affordsLoss(id catalog.NodeID) bool {
 		}
 	}
 	// One that is alone in sync may hold the only record that deleted messages were finished.
-	if slices.Equal(p.InSync, []catalog.NodeID{id}) && s.w.retention < time.Hour {
+	if slices.Equal(p.InSync, []catalog.NodeID{id}) && s.trimmed {
 		return false
 	}
 	return p.MinInSync > 1 && slices.ContainsFunc(p.Members(), func(other catalog.NodeID) bool {

@@ -17,6 +17,7 @@ type Command interface {
 var decoders = map[string]func([]byte) (Command, error){
 	Batch{}.op():          decodeAs[Batch],
 	Found{}.op():          decodeAs[Found],
+	BeginTerm{}.op():      decodeAs[BeginTerm],
 	StartNode{}.op():      decodeAs[StartNode],
 	SetDown{}.op():        decodeAs[SetDown],
 	StopNode{}.op():       decodeAs[StopNode],

@@ -17,12 +17,13 @@ type snapshot struct {
 	Topics      []*Topic               `json:"topics"`
 	Removed     Roster                 `json:"removed,omitzero"`
 	Tombstones  map[NodeID][]Tombstone `json:"tombstones"`
+	Terms       []Mark                 `json:"terms,omitzero"`
 }
 
 // Snapshot encodes the whole state. Equal states give equal bytes.
 func (s *State) Snapshot() ([]byte, error) {
 	s.mu.RLock()
-	snap := snapshot{s.cluster, s.revision, s.lastTopic, s.lastChannel, s.sortedNodes(), s.sortedTopics(), s.removed, map[NodeID][]Tombstone{}}
+	snap := snapshot{s.cluster, s.revision, s.lastTopic, s.lastChannel, s.sortedNodes(), s.sortedTopics(), s.removed, map[NodeID][]Tombstone{}, s.terms}
 	for node := range s.tombstones {
 		snap.Tombstones[node] = s.sortedTombstones(node)
 	}
@@ -58,7 +59,7 @@ func readSnapshot(data []byte) (tables, error) {
 		return tables{}, err
 	}
 	s := newTables()
-	s.cluster, s.revision, s.removed = snap.Cluster, snap.Revision, snap.Removed
+	s.cluster, s.revision, s.removed, s.terms = snap.Cluster, snap.Revision, snap.Removed, snap.Terms
 	s.lastTopic, s.lastChannel = snap.LastTopic, snap.LastChannel
 	for _, n := range snap.Nodes {
 		s.nodes[n.ID] = n

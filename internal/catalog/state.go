@@ -34,6 +34,7 @@ type State struct {
 type tables struct {
 	cluster     ClusterID
 	revision    Revision
+	terms       []Mark // where each of the latest began
 	lastTopic   TopicID
 	lastChannel ChannelID
 	nodes       map[NodeID]Node

@@ -14,8 +14,12 @@ import (
 	"example.com/strand/internal/peer"
 )
 
-// askAgainAfter spaces out requests that a leader could not serve just then.
-const askAgainAfter = 20 * time.Millisecond
+const (
+	// askAgainAfter spaces out requests that a leader could not serve just then.
+	askAgainAfter = 20 * time.Millisecond
+	// outageAfter is longer without a session than an election accounts for.
+	outageAfter = 3 * time.Second
+)
 
 // JoinConfig says who joins which cluster.
 type JoinConfig struct {
@@ -24,6 +28,8 @@ type JoinConfig struct {
 	Node      catalog.NodeID
 	// Cluster is zero for a node that has never joined one.
 	Cluster catalog.ClusterID
+	// Seen is the latest catalog that the node has acted on. One that does not descend from it is refused.
+	Seen catalog.Mark
 	// Dial defaults to peer.TCP, and Logger to slog.Default.
 	Dial   peer.Dialer
 	Logger *slog.Logger
@@ -50,6 +56,7 @@ type Client struct {
 	mu       sync.Mutex
 	link     *link         // nil between sessions
 	relinked chan struct{} // closed when link changes
+	lostAt   time.Time     // when the last session ended
 	roster   []MemberInfo
 	life     catalog.Life
 }
@@ -77,7 +84,7 @@ func newClient(config JoinConfig, state *catalog.State) *Client {
 		config.Dial = peer.TCP
 	}
 	c := &Client{
-		config: config, state: state, token: rand.Uint64(), suspect: true,
+		config: config, state: state, token: rand.Uint64(), suspect: true, lostAt: time.Now(),
 		joined: make(chan struct{}), failed: make(chan error, 1), relinked: make(chan struct{}),
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
@@ -138,8 +145,21 @@ func (c *Client) current() (*link, <-chan struct{}) {
 func (c *Client) setLink(l *link) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.link != nil {
+		c.lostAt = time.Now()
+	}
 	close(c.relinked)
 	c.link, c.relinked = l, make(chan struct{})
+}
+
+// untilOutage is what remains of outageAfter, while there is no session.
+func (c *Client) untilOutage() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.link != nil {
+		return outageAfter
+	}
+	return outageAfter - time.Since(c.lostAt)
 }
 
 // members returns the roster as last heard. It must not be changed.
@@ -149,19 +169,24 @@ func (c *Client) members() []MemberInfo {
 	return c.roster
 }
 
-// Catalog returns the copy, which is the same for the client's whole life and
-// never goes backwards. Change it only through Propose.
+// Catalog returns the copy, which is the same for the client's whole life.
+// Rather than take it backwards, the client fails. Change it only through Propose.
 func (c *Client) Catalog() *catalog.State { return c.state }
 
 // Propose returns the catalog's answer to cmd, once Catalog shows it. It tries
 // leader after leader, so cmd may be applied more than once. If ctx ends first,
 // the error wraps both its cause and ErrUnavailable.
+//
+// A deadline on ctx means that somebody is waiting, so during an outage the call
+// fails at once with ErrUnavailable. Only a node's own StartNode waits regardless.
 func (c *Client) Propose(ctx context.Context, cmd catalog.Command) error {
 	data, err := catalog.Encode(cmd)
 	if err != nil {
 		return err
 	}
+	_, hurried := ctx.Deadline()
 	if start, ok := cmd.(catalog.StartNode); ok && start.Node.ID == c.config.Node {
+		hurried = false
 		c.mu.Lock()
 		c.life = max(c.life, start.Node.Life)
 		c.mu.Unlock()
@@ -174,6 +199,12 @@ func (c *Client) Propose(ctx context.Context, cmd catalog.Command) error {
 				return err
 			}
 			again = time.After(askAgainAfter)
+		} else if hurried {
+			left := c.untilOutage()
+			if left <= 0 {
+				return ErrUnavailable
+			}
+			again = time.After(left)
 		}
 		select {
 		case <-relinked:

@@ -86,6 +86,9 @@ func (m *Member) welcome(socket net.Conn) error {
 		switch {
 		case hello.Purpose == peer.Probe, hello.Purpose == peer.Call:
 		case hello.Purpose == peer.Raft && hello.To != 0:
+			if m.duty().Err() != nil {
+				return errWithdrawn
+			}
 		case hello.Purpose == peer.Session && hello.From != 0:
 			if t = m.term.Load(); t == nil {
 				return m.redirect()

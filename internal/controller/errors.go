@@ -13,6 +13,8 @@ var (
 	ErrUnavailable = errors.New("no majority of the nsqlookupd members answers")
 	// ErrMemberNotFound reports an address at which there is no member.
 	ErrMemberNotFound = errors.New("member not found")
+
+	errWithdrawn = errors.New("this member is closing, or its disk hangs")
 )
 
 // causes are the errors that keep their identity on the way from the leader.

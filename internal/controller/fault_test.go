@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -24,6 +25,7 @@ type disk struct {
 	room    atomic.Int64 // writes that will succeed
 	stall   atomic.Int64 // a time.Duration, for each write
 	refused atomic.Int64
+	hung    sync.RWMutex // held while writes hang
 }
 
 const plenty = 1 << 40
@@ -35,13 +37,25 @@ func newDisk(room int64) *disk {
 }
 
 func (d *disk) start(t *testing.T, dir string) (*Controller, error) {
-	return open(t.Context(), config(dir), raftConfig(config(dir)), func(path string) (database, error) {
-		db, err := openBolt(path)
-		return faultyDB{db, d}, err
-	})
+	return open(t.Context(), config(dir), raftConfig(config(dir)), d.open)
+}
+
+func (d *disk) open(path string) (database, error) {
+	db, err := openBolt(path)
+	return faultyDB{db, d}, err
+}
+
+// hang holds up every write until release, or the end of the test.
+func (d *disk) hang(t *testing.T) (release func()) {
+	d.hung.Lock()
+	release = sync.OnceFunc(d.hung.Unlock)
+	t.Cleanup(release)
+	return release
 }
 
 func (d *disk) write(do func() error) error {
+	d.hung.RLock()
+	defer d.hung.RUnlock()
 	time.Sleep(time.Duration(d.stall.Load()))
 	if d.room.Add(-1) < 0 {
 		d.refused.Add(1)

@@ -96,10 +96,7 @@ func (f *fsm) Apply(entry *raft.Log) any {
 func (f *fsm) listen(s *session, has catalog.Revision) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch revision := f.state.Revision(); {
-	case has > revision:
-		return fmt.Errorf("the leader's catalog is at revision %d, behind the caller's at %d", revision, has)
-	case has < revision:
+	if has < f.state.Revision() {
 		data, err := f.state.Snapshot()
 		if err != nil {
 			return err

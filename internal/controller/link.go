@@ -72,10 +72,11 @@ func (c *Client) follow(socket net.Conn) (opened bool, err error) {
 
 func (c *Client) opening() opening {
 	c.mu.Lock()
-	o := opening{Token: c.token, Life: c.life}
+	o := opening{Token: c.token, Life: c.life, Seen: c.config.Seen}
 	c.mu.Unlock()
 	if !c.suspect {
-		o.Revision = c.state.Revision()
+		o.Seen = c.state.Mark()
+		o.Revision = o.Seen.Revision
 	}
 	if c.member != nil {
 		o.Member = new(c.member.status())

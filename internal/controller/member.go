@@ -58,6 +58,9 @@ type Member struct {
 	client *Client
 	term   atomic.Pointer[term] // nil unless it leads
 
+	onDuty   atomic.Pointer[context.Context]
+	rejoined chan struct{} // tells of a new duty
+
 	streams  *streams
 	ownCalls chan net.Conn
 	started  chan struct{} // closed once engine is set, for the goroutines that Raft starts
@@ -70,7 +73,9 @@ type Member struct {
 }
 
 // OpenMember starts a member. It returns at once, as Ready needs a majority.
-func OpenMember(c MemberConfig) (*Member, error) { return openMember(c, memberConfig(c.Logger)) }
+func OpenMember(c MemberConfig) (*Member, error) {
+	return openMember(c, memberConfig(c.Logger), openBolt)
+}
 
 func memberConfig(logger *slog.Logger) *raft.Config {
 	conf := baseConfig(logger, electionTimeout)
@@ -80,7 +85,7 @@ func memberConfig(logger *slog.Logger) *raft.Config {
 	return conf
 }
 
-func openMember(c MemberConfig, conf *raft.Config) (*Member, error) {
+func openMember(c MemberConfig, conf *raft.Config, openDB dbOpener) (*Member, error) {
 	if c.Logger = cmp.Or(c.Logger, slog.Default()); c.Dial == nil {
 		c.Dial = peer.TCP
 	}
@@ -88,12 +93,16 @@ func openMember(c MemberConfig, conf *raft.Config) (*Member, error) {
 	if err := checkCompany(c); err != nil {
 		return nil, err
 	}
-	r, err := recall(c, conf)
+	r, err := recall(c, conf, openDB)
 	if err != nil {
 		return nil, fmt.Errorf("open the catalog in %s: %w", c.Dir, err)
 	}
-	m := &Member{config: c, id: r.id, blank: r.blank(), ownCalls: make(chan net.Conn), started: make(chan struct{})}
+	m := &Member{
+		config: c, id: r.id, blank: r.blank(),
+		rejoined: make(chan struct{}, 1), ownCalls: make(chan net.Conn), started: make(chan struct{}),
+	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
+	withdraw := m.takeUpDuty()
 	m.halt = sync.OnceValue(m.shutDown)
 	m.streams = &streams{m, make(chan net.Conn), make(chan struct{})}
 	m.client = newClient(JoinConfig{Addresses: c.Peers, Node: m.id, Cluster: c.Cluster, Dial: m.dial, Logger: c.Logger}, r.state)
@@ -109,6 +118,7 @@ func openMember(c MemberConfig, conf *raft.Config) (*Member, error) {
 	m.running.Go(m.accept)
 	m.running.Go(m.acceptOwn)
 	m.running.Go(m.watchLeadership)
+	m.running.Go(func() { m.watchDisk(withdraw) })
 	m.client.running.Go(func() {
 		if err := m.findCluster(m.client.ctx); err == nil {
 			m.client.run()

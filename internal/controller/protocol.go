@@ -31,8 +31,11 @@ const (
 // opening introduces the process behind a session.
 type opening struct {
 	// Token is random, and tells a process that reconnects from another with its id.
-	Token    uint64           `json:"token"`
+	Token uint64 `json:"token"`
+	// Revision is that of the caller's copy, or zero if it needs a snapshot in any case.
 	Revision catalog.Revision `json:"revision"`
+	// Seen is the latest catalog that a leader has sent it, in this process or an earlier one.
+	Seen catalog.Mark `json:"seen,omitzero"`
 	// Life is a node's, once it has proposed StartNode.
 	Life catalog.Life `json:"life,omitzero"`
 	// Member is nil for a node.

@@ -30,8 +30,8 @@ type memory struct {
 func (r memory) blank() bool { return r.last == 0 && r.covered == 0 }
 
 // recall opens a member's folder. A damaged one is set aside, if there are peers to copy from.
-func recall(c MemberConfig, conf *raft.Config) (memory, error) {
-	r, err := readMemory(c, conf)
+func recall(c MemberConfig, conf *raft.Config, openDB dbOpener) (memory, error) {
+	r, err := readMemory(c, conf, openDB)
 	if !errors.Is(err, errDamaged) || len(c.Peers) == 1 {
 		return r, err
 	}
@@ -40,11 +40,11 @@ func recall(c MemberConfig, conf *raft.Config) (memory, error) {
 		return r, errors.Join(err, failure)
 	}
 	c.Logger.Warn("set the damaged catalog aside, to rejoin as a new member", "error", err, "moved_to", aside)
-	return readMemory(c, conf)
+	return readMemory(c, conf, openDB)
 }
 
-func readMemory(c MemberConfig, conf *raft.Config) (r memory, err error) {
-	r.folder, err = openFolder(c.Dir, conf.Logger, openBolt, func(f *folder) error {
+func readMemory(c MemberConfig, conf *raft.Config, openDB dbOpener) (r memory, err error) {
+	r.folder, err = openFolder(c.Dir, conf.Logger, openDB, func(f *folder) error {
 		return f.db.SetUint64(memberKey, datadir.NewID[uint64]())
 	})
 	if err != nil {

@@ -26,6 +26,7 @@ type rig struct {
 	t       *testing.T
 	dir     string
 	members map[string]*Member // those that run
+	disks   map[string]*disk
 
 	mu    sync.Mutex
 	ports map[string]string
@@ -37,7 +38,7 @@ var three = []string{"a:1", "b:1", "c:1"}
 // newRig founds a cluster of the given members, if any.
 func newRig(t *testing.T, founders ...string) *rig {
 	t.Helper()
-	r := &rig{t: t, dir: t.TempDir(), members: map[string]*Member{}, ports: map[string]string{}}
+	r := &rig{t: t, dir: t.TempDir(), members: map[string]*Member{}, disks: map[string]*disk{}, ports: map[string]string{}}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(r.log.String())
@@ -107,7 +108,8 @@ func (r *rig) config(address string, peers ...string) MemberConfig {
 func (r *rig) open(c MemberConfig) (*Member, error) {
 	conf := memberConfig(c.Logger)
 	conf.TrailingLogs = 2
-	m, err := openMember(c, conf)
+	r.disks[c.Address] = newDisk(plenty)
+	m, err := openMember(c, conf, r.disks[c.Address].open)
 	if err != nil {
 		r.route(c.Address, "")
 		c.Listener.Close()

@@ -89,6 +89,9 @@ func (t *term) refuse(s *session, err error) {
 }
 
 func (t *term) open(s *session) (err error) {
+	if err := t.checkLineage(s.Seen); err != nil {
+		return err
+	}
 	if s.Member != nil {
 		err = t.enrol(*s.Member)
 	} else {
@@ -111,6 +114,19 @@ func (t *term) open(s *session) (err error) {
 	t.announce()
 	t.poke()
 	return nil
+}
+
+// checkLineage refuses a caller that has seen what this catalog has lost.
+func (t *term) checkLineage(seen catalog.Mark) error {
+	if t.fsm.state.DescendsFrom(seen) {
+		return nil
+	}
+	// A leader that has yet to learn of its successor is behind too, but commits nothing.
+	if err := t.barrier(t.ctx); err != nil || t.fsm.state.DescendsFrom(seen) {
+		return err
+	}
+	return final("the lookupds' catalog is older than one this node has seen: were they restored from a backup? "+
+		"It lacks the node's revision %d, so it could mix up the messages of different topics", seen.Revision)
 }
 
 func duplicate(id catalog.NodeID, where string) error {

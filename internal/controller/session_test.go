@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"time"
 
 	"example.com/strand/internal/catalog"
 )
@@ -140,4 +141,24 @@ func TestLeaderEndsAnOverdueElection(t *testing.T) {
 	check(t, one.Propose(t.Context(), catalog.Resign{Ref: ref, Epoch: epoch}))
 	check(t, two.Propose(t.Context(), catalog.CastVote{Ref: ref, Epoch: epoch + 1, Life: 1, Vote: catalog.Vote{Node: 2, Proven: true}}))
 	eventually(t, "the planner to close the ballot", func() bool { return one.Catalog().Topic("orders").Partitions[0].LedBy(2) })
+}
+
+func TestOutageFailsOnlyCallersWithADeadline(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "a:1")
+	n := r.join(1, "a:1")
+	r.kill("a:1")
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	patient := make(chan error, 2)
+	go func() { patient <- create(t.Context(), n, "patient") }()
+	go func() { patient <- startNode(ctx, n, n.self) }()
+	for range 2 { // one that sees the outage begin, and one that comes during it
+		wantError(t, create(ctx, n, "hurried"), ErrUnavailable, "majority")
+		check(t, ctx.Err())
+	}
+
+	r.start("a:1")
+	check(t, errors.Join(<-patient, <-patient))
+	check(t, create(ctx, n, "hurried"))
 }

@@ -29,6 +29,9 @@ type store struct {
 
 	writes  atomic.Uint64 // how many have been tried
 	failure atomic.Pointer[failure]
+
+	// For the watchdog, to which a write is one however often it is tried.
+	begun, ended atomic.Uint64
 }
 
 type failure struct {
@@ -45,8 +48,18 @@ func (s *store) failedSince(n uint64) error {
 	return nil
 }
 
+func (s *store) watched(write func() error) error {
+	s.begun.Add(1)
+	defer s.ended.Add(1)
+	return write()
+}
+
 // insist repeats write until it succeeds or the controller closes.
 func (s *store) insist(write func() error) error {
+	return s.watched(func() error { return s.repeat(write) })
+}
+
+func (s *store) repeat(write func() error) error {
 	for !isClosed(s.closed) {
 		n := s.writes.Add(1)
 		err := write()
@@ -66,7 +79,12 @@ func (s *store) StoreLogs(logs []*raft.Log) error {
 	if logs[0].Type == raft.LogNoop {
 		return s.insist(write)
 	}
-	return write()
+	return s.watched(write)
+}
+
+// DeleteRange cuts the log.
+func (s *store) DeleteRange(first, last uint64) error {
+	return s.watched(func() error { return s.database.DeleteRange(first, last) })
 }
 
 // Set stores a vote.

@@ -34,16 +34,17 @@ type chore struct {
 	node catalog.NodeID
 }
 
-// watchLeadership runs a term whenever this member leads.
+// watchLeadership runs a term whenever this member leads and has not withdrawn.
 func (m *Member) watchLeadership() {
 	var leading sync.WaitGroup
 	for leads := false; m.ctx.Err() == nil; leading.Wait() {
-		ctx, cancel := context.WithCancel(m.ctx)
-		if leads {
+		ctx, cancel := context.WithCancel(m.duty())
+		if leads && ctx.Err() == nil {
 			leading.Go(func() { m.lead(ctx) })
 		}
 		select {
 		case leads = <-m.raft.LeaderCh(): // true may follow true, in a later term
+		case <-m.rejoined:
 		case <-m.fsm.broken:
 			m.client.fail(m.fsm.err())
 			cancel()
@@ -86,15 +87,16 @@ func (m *Member) lead(ctx context.Context) {
 	}
 }
 
-// begin applies all that earlier leaders committed, so that no copy of the catalog is ahead of ours.
+// begin applies all that earlier leaders committed, so that no copy of the
+// catalog is ahead of ours, and adds the term to the catalog's lineage.
 func (t *term) begin() error {
 	if err := t.barrier(t.ctx); err != nil {
 		return err
 	}
-	if err := t.fsm.err(); err != nil || t.fsm.state.Cluster() != 0 {
+	if err := t.fsm.err(); err != nil {
 		return err
 	}
-	return t.commit(catalog.Found{Cluster: datadir.NewID[catalog.ClusterID]()})
+	return t.commit(catalog.BeginTerm{Cluster: datadir.NewID[catalog.ClusterID](), Term: datadir.NewID[catalog.TermToken]()})
 }
 
 func (t *term) barrier(ctx context.Context) error { return t.await(ctx, t.raft.Barrier(queueTimeout)) }

@@ -74,6 +74,7 @@ type streams struct {
 func (s *streams) handOver(socket net.Conn) {
 	ctx, release := context.WithCancel(context.Background())
 	defer release()
+	defer context.AfterFunc(s.member.duty(), func() { socket.Close() })()
 	select {
 	case s.accepted <- stream{socket, release}:
 		<-ctx.Done()
@@ -92,7 +93,11 @@ func (s *streams) Accept() (net.Conn, error) {
 
 func (s *streams) Dial(to raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
 	m := s.member
-	ctx, cancel := context.WithTimeout(m.ctx, timeout)
+	duty := m.duty()
+	if duty.Err() != nil {
+		return nil, errWithdrawn
+	}
+	ctx, cancel := context.WithTimeout(duty, timeout)
 	defer cancel()
 	<-m.started
 	id, address := splitAddress(to)
@@ -102,7 +107,7 @@ func (s *streams) Dial(to raft.ServerAddress, timeout time.Duration) (net.Conn, 
 	if err != nil {
 		return nil, err
 	}
-	stop := context.AfterFunc(m.ctx, func() { socket.Close() })
+	stop := context.AfterFunc(duty, func() { socket.Close() })
 	return stream{socket, func() { stop() }}, nil
 }
 

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"example.com/strand/internal/catalog"
 )
 
 func must(t *testing.T, err error) {
@@ -28,7 +30,7 @@ func TestFolderKeepsItsOwner(t *testing.T) {
 		f, err := Open(dir, owner)
 		must(t, err)
 		wantRefusal(t, dir, owner, "in use")
-		want := Identity{Node: 7, Cluster: 9}
+		want := Identity{Node: 7, Cluster: 9, Catalog: catalog.Mark{Term: 3, Revision: 4}}
 		must(t, errors.Join(f.Save(Identity{Node: 7}), f.Save(want), f.Close()))
 
 		wantRefusal(t, dir, other, "belongs to an "+string(owner))

@@ -26,6 +26,8 @@ type Identity struct {
 	Node catalog.NodeID `json:"node_id,omitzero"`
 	// Cluster is zero until the program has joined one.
 	Cluster catalog.ClusterID `json:"cluster_id,omitzero"`
+	// Catalog is how far an nsqd has seen its cluster's catalog come.
+	Catalog catalog.Mark `json:"catalog,omitzero"`
 }
 
 type identityFile struct {

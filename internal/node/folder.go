@@ -13,7 +13,7 @@ import (
 
 // A data folder holds:
 //
-//	identity   the format version, the node's id and its cluster's
+//	identity   the format version, the node's id, its cluster's, and how far it has seen the catalog come
 //	catalog/   a standalone node's controller
 //	topics/    the partitions
 //	reserve    space to give up when the disk fills

@@ -105,6 +105,9 @@ func (n *Node) open(ctx context.Context, c *Config) error {
 	if err != nil {
 		return err
 	}
+	if len(c.Lookupds) > 0 {
+		n.parts.OnClose(keepMark(folder, ctl.Catalog(), c.Broker.Logger))
+	}
 	self.ID = identity.Node
 	if n.broker, err = broker.Open(ctx, c.Broker, self, ctl, folder.Disk, guard); err != nil {
 		return err
@@ -116,7 +119,8 @@ func (n *Node) open(ctx context.Context, c *Config) error {
 
 func (n *Node) join(ctx context.Context, c *Config, identity datadir.Identity) (admin.Controller, error) {
 	client, err := controller.Join(ctx, controller.JoinConfig{
-		Addresses: c.Lookupds, Node: identity.Node, Cluster: identity.Cluster, Dial: peer.TCP, Logger: c.Broker.Logger,
+		Addresses: c.Lookupds, Node: identity.Node, Cluster: identity.Cluster, Seen: identity.Catalog,
+		Dial: peer.TCP, Logger: c.Broker.Logger,
 	})
 	if err == nil {
 		n.parts.OnClose(client.Close)

@@ -33,14 +33,27 @@ func startBroker(t *testing.T, partitions int, ordered bool) *nsqtest.Broker {
 	return b
 }
 
-// exampleBroker is nsqtest.Start for examples, which have no testing.T.
-func exampleBroker() (lookupAddress string, stop func()) {
+func nodeConfig(dir string) node.Config {
 	cfg := node.DefaultConfig()
 	cfg.TCPAddress, cfg.HTTPAddress, cfg.Broker.Logger = "127.0.0.1:0", "127.0.0.1:0", slog.New(slog.DiscardHandler)
+	cfg.DataPath = dir
+	return cfg
+}
+
+// startNode is for tests that reach into the broker.
+func startNode(t *testing.T) *node.Node {
+	t.Helper()
+	n, err := node.Start(context.Background(), nodeConfig(t.TempDir()))
+	must(t, err)
+	t.Cleanup(func() { must(t, n.Close()) })
+	return n
+}
+
+// exampleBroker is nsqtest.Start for examples, which have no testing.T.
+func exampleBroker() (lookupAddress string, stop func()) {
 	dir, err := os.MkdirTemp("", "example")
 	check(err)
-	cfg.DataPath = dir
-	n, err := node.Start(context.Background(), cfg)
+	n, err := node.Start(context.Background(), nodeConfig(dir))
 	check(err)
 	return n.HTTPAddress(), func() { check(errors.Join(n.Close(), os.RemoveAll(dir))) }
 }

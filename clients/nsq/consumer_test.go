@@ -282,6 +282,7 @@ func TestGarbageMakesAConsumerReconnect(t *testing.T) {
 		"more than RDY":    runFrame(1, 1, "a", "b", "c"),
 		"flood":            flood,
 		"huge frame":       wire.AppendFrameHeader(nil, wire.FrameRun, 1<<30),
+		"short withdrawal": wire.AppendFrame(nil, wire.FrameWithdrawn, []byte("x")),
 		"unknown type":     wire.AppendFrame(nil, 9, nil),
 		"fatal error":      wire.AppendFrame(nil, wire.FrameError, []byte(wire.Invalid)),
 		"unasked response": wire.AppendFrame(nil, wire.FrameResponse, []byte(wire.CloseWait)),

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"example.com/strand/internal/message"
 	"example.com/strand/internal/wire"
 )
 
@@ -15,8 +14,10 @@ import (
 //
 // The broker keeps order by having one message of a key in flight. That holds
 // here only if two deliveries of one message never overlap, and if none starts
-// once the broker may have moved on. redelivery.go sees to the first, and
-// keepalive.go and leaders.go to the second.
+// once the broker is known to have taken it back. redelivery.go sees to the
+// first. For the second, keepalive.go follows timeouts, and leaders.go
+// withdrawals and elections. A message can still start while that news is on
+// its way, and one in a handler runs on.
 type inbox struct {
 	cfg     *Config
 	clock   func() time.Duration
@@ -27,8 +28,8 @@ type inbox struct {
 	mu       sync.Mutex
 	queue    []*Message // from head on
 	head     int
-	parked   map[message.ID]*Message // each waits for the handler of an earlier delivery
-	sessions []*session              // the live, and the dead whose messages are still held
+	parked   map[identity]*Message // each waits for the handler of an earlier delivery
+	sessions []*session            // the live, and the dead whose messages are still held
 	window   window
 	stats    ConsumerStats
 	draining bool
@@ -51,7 +52,7 @@ func newInbox(cfg *Config) *inbox {
 		cfg:    cfg,
 		clock:  func() time.Duration { return time.Since(start) },
 		look:   newSignal(),
-		parked: map[message.ID]*Message{},
+		parked: map[identity]*Message{},
 		window: window{fixed: cfg.MaxInFlight, isFixed: cfg.MaxInFlight > 0},
 	}
 	in.work.L = &in.mu
@@ -77,12 +78,12 @@ func (in *inbox) admit(p *parcel) error {
 	in.stats.MessagesReceived += uint64(len(p.messages))
 	s.hold(p)
 	if s.isDeposed(p.first.Partition()) {
-		in.giveBack(p)
+		in.abandon(p)
 		return nil
 	}
 	screened := in.screen(p)
 	for i := range p.messages {
-		if m := &p.messages[i]; !screened || m.phase == waiting && in.parked[m.id()] != m {
+		if m := &p.messages[i]; !screened || m.phase == waiting && in.parked[m.identity()] != m {
 			in.queue = append(in.queue, m)
 		}
 	}
@@ -154,7 +155,7 @@ func (in *inbox) wakeHandler() {
 func (in *inbox) finish(m *Message) {
 	if in.respond(m) {
 		in.stats.MessagesFinished++
-		m.from.session.finish(m.id())
+		m.from.session.finish(m)
 	}
 }
 

@@ -19,11 +19,11 @@ func (in *inbox) reroute(s *session, route *wire.Route) bool {
 	s.route = route
 	in.share()
 	for _, other := range in.sessions {
-		other.repeatsTo = append(other.repeatsTo[:0], other.highest...)
+		other.expectRepeats()
 		for _, h := range slices.Clone(other.held) {
 			partition := h.ids.First.Partition()
 			if other.isDeposed(partition) || other == s && leaderChanged(old, route, partition) {
-				in.giveBack(h.parcel)
+				in.abandon(h.parcel)
 			}
 		}
 	}
@@ -35,13 +35,25 @@ func leaderChanged(old, route *wire.Route, p message.Partition) bool {
 	return old != nil && int(p) < min(len(old.Leaders), len(route.Leaders)) && old.Leaders[p] != route.Leaders[p]
 }
 
-// giveBack drops the waiting messages that a past leader sent: the new one may
-// have given them to someone else, and moved their keys on. The REQ is in case
-// they overtook the route and are the new leader's. A sweep must follow.
-func (in *inbox) giveBack(p *parcel) {
+// withdraw takes the node's word that what s holds of a partition is no longer in flight.
+func (in *inbox) withdraw(s *session, partition message.Partition) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	s.expectRepeats()
+	for _, h := range slices.Clone(s.held) {
+		if h.ids.First.Partition() == partition {
+			in.abandon(h.parcel)
+		}
+	}
+	in.sweep()
+}
+
+// abandon drops waiting messages that the broker has taken back: someone else
+// may have moved their keys on. It sends no REQ, which could release a later
+// delivery that a handler goes on to run. A sweep must follow.
+func (in *inbox) abandon(p *parcel) {
 	for i := range p.messages {
 		if m := &p.messages[i]; m.phase == waiting {
-			p.session.requeue(m.id(), 0)
 			in.drop(m)
 		}
 	}
@@ -102,4 +114,5 @@ func (s *session) isDown(best *session) bool {
 }
 
 // isDeposed reports whether the node still thinks that it leads p, but does not.
+// A node that is elected again says so before it sends a run.
 func (s *session) isDeposed(p message.Partition) bool { return int(p) < len(s.deposed) && s.deposed[p] }

@@ -65,9 +65,8 @@ func TestCreditFollowsTheLeader(t *testing.T) {
 	peers[1].sync()
 
 	peers[0].expect("RDY 0")
-	peers[0].expectAbout("REQ", 2, " 0")
 	peers[0].deliver(3, 1, "sent as it wakes")
-	peers[0].expectAbout("REQ", 3, " 0")
+	peers[0].sync()
 	running.result <- nil
 	peers[0].expectFins(1)
 	peers[0].refuse(wire.FinFailed)
@@ -125,7 +124,7 @@ func TestAFailoverBehindAForwardingNode(t *testing.T) {
 
 	c.elect(2)
 	p.push(c.from(0))
-	p.expectAbout("REQ", 3, " 0")
+	p.sync()
 	busy.result <- nil
 	p.expectFins(2)
 	p.deliver(1, 1, "waits for slow", "crosses the finish")

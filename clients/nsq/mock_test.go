@@ -325,11 +325,15 @@ func (p *peer) confirm(id message.ID) {
 }
 
 func runFrame(id message.ID, attempts uint16, bodies ...string) []byte {
+	return runStoredAt(0, id, attempts, bodies...)
+}
+
+func runStoredAt(stored int64, id message.ID, attempts uint16, bodies ...string) []byte {
 	var b message.Batch
 	for _, body := range bodies {
 		b.Add(&message.Record{Body: []byte(body)})
 	}
-	run := message.Run{ID: id, Attempts: attempts, Count: b.Count, Records: b.Records}
+	run := message.Run{ID: id, Time: stored, Attempts: attempts, Count: b.Count, Records: b.Records}
 	return append(wire.AppendRunHeader(nil, &run), run.Records...)
 }
 

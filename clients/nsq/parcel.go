@@ -24,6 +24,7 @@ const (
 type parcel struct {
 	session  *session
 	first    message.ID
+	stored   int64 // the messages' Timestamp, which a handler can change
 	attempts uint16
 	messages []Message
 	arrived  time.Duration // on the inbox's clock
@@ -44,7 +45,7 @@ func (s *session) unpack(data []byte, limit int) (*parcel, error) {
 	if run.Count > limit || run.ID+message.ID(run.Count) < run.ID {
 		return nil, fmt.Errorf("%w: a run of %d messages from id %d", wire.ErrMalformed, run.Count, run.ID)
 	}
-	p := &parcel{session: s, first: run.ID, attempts: run.Attempts, messages: make([]Message, run.Count), open: run.Count}
+	p := &parcel{session: s, first: run.ID, stored: run.Time, attempts: run.Attempts, messages: make([]Message, run.Count), open: run.Count}
 	partition := strconv.Itoa(int(run.ID.Partition()))
 	var r message.Record
 	at := 0

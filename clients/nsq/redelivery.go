@@ -6,11 +6,20 @@ import (
 	"example.com/strand/internal/message"
 )
 
+// identity tells messages apart. An id is not enough: a leader that lacks the
+// end of the log gives those ids to new messages.
+type identity struct {
+	id     message.ID
+	stored int64
+}
+
+func (m *Message) identity() identity { return identity{m.id(), m.from.stored} }
+
 // screen squares a new parcel with earlier deliveries of its messages, their
 // twins, and reports whether any might exist. A broker that restarts and a new
 // leader count attempts afresh, so a first delivery can have one on another
-// connection, or from before a new route. The usual cost is a few comparisons
-// for a whole parcel.
+// connection, or from before a new route or a withdrawal. The usual cost is a
+// few comparisons for a whole parcel.
 func (in *inbox) screen(p *parcel) bool {
 	again := p.session.mayRepeat(p) || p.attempts > 1
 	if !again && len(in.sessions) == 1 {
@@ -20,7 +29,7 @@ func (in *inbox) screen(p *parcel) bool {
 	for _, s := range in.sessions {
 		if again || s != p.session {
 			for _, h := range s.held {
-				if from, to := p.overlap(h.ids); from < to && h.parcel != p {
+				if from, to := p.overlap(h.ids); from < to && h.parcel != p && h.parcel.stored == p.stored {
 					overlapping = append(overlapping, h.parcel)
 				}
 			}
@@ -42,14 +51,16 @@ func (in *inbox) screen(p *parcel) bool {
 	}
 	p.eachTwin(overlapping, func(m, old *Message) {
 		if m.phase == waiting && old.phase != ended {
-			in.parked[m.id()] = m
+			in.parked[m.identity()] = m
 		}
 	})
 	return true
 }
 
+func (s *session) expectRepeats() { s.repeatsTo = append(s.repeatsTo[:0], s.highest...) }
+
 // mayRepeat notes p's ids, and reports whether the session had got as far
-// before the latest route.
+// before it last came to expect repeats.
 func (s *session) mayRepeat(p *parcel) bool {
 	i := int(p.first.Partition())
 	if i >= len(s.highest) {
@@ -86,16 +97,16 @@ func (p *parcel) eachTwin(others []*parcel, visit func(m, old *Message)) {
 func (in *inbox) refinish(p *parcel) {
 	s := p.session
 	var twins []*Message
-	for _, spans := range [...][]message.Span{s.finished.older, s.finished.newer, s.fins} {
-		for _, ids := range spans {
-			for i, to := p.overlap(ids); i < to; i++ {
+	for _, spans := range [...][]storedSpan{s.finished.older, s.finished.newer} {
+		for _, span := range spans {
+			for i, to := p.overlap(span.ids); i < to && span.stored == p.stored; i++ {
 				twins = append(twins, &p.messages[i])
 			}
 		}
 	}
 	for _, m := range twins {
 		if m.phase == waiting {
-			s.finish(m.id())
+			s.finish(m)
 			in.end(m)
 		}
 	}
@@ -113,7 +124,7 @@ func (in *inbox) dropCoveredTwin(m *Message) {
 func (in *inbox) unparkTwin(m *Message) bool {
 	twin := in.twin(m)
 	if twin != nil {
-		delete(in.parked, m.id())
+		delete(in.parked, m.identity())
 		in.queue = slices.Insert(in.queue, in.head, twin)
 	}
 	return twin != nil
@@ -123,26 +134,38 @@ func (in *inbox) twin(m *Message) *Message {
 	if len(in.parked) == 0 {
 		return nil
 	}
-	return in.parked[m.id()]
+	return in.parked[m.identity()]
 }
 
 // drop ends a delivery that is not in a handler, with no response. If it may
 // be in the queue, a sweep must follow.
 func (in *inbox) drop(m *Message) {
 	if in.twin(m) == m {
-		delete(in.parked, m.id())
+		delete(in.parked, m.identity())
 	}
 	in.end(m)
 }
 
-// recentIDs remembers at least the last limit spans added to it.
-type recentIDs struct {
-	older, newer []message.Span
+// storedSpan is consecutive messages that were stored at one time.
+type storedSpan struct {
+	ids    message.Span
+	stored int64
 }
 
-func (r *recentIDs) add(spans []message.Span, limit int) {
+// recentIDs remembers at least the last limit messages added to it.
+type recentIDs struct {
+	older, newer []storedSpan
+}
+
+func (r *recentIDs) add(m identity, limit int) {
+	if n := len(r.newer); n > 0 {
+		if last := &r.newer[n-1]; last.stored == m.stored && last.ids.First+message.ID(last.ids.Count) == m.id {
+			last.ids.Count++
+			return
+		}
+	}
 	if len(r.newer) >= limit {
 		r.older, r.newer = r.newer, r.older[:0]
 	}
-	r.newer = append(r.newer, spans...)
+	r.newer = append(r.newer, storedSpan{message.Span{First: m.id, Count: 1}, m.stored})
 }

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"time"
 
+	"example.com/strand/internal/message"
 	"example.com/strand/internal/wire"
 )
 
@@ -33,6 +34,11 @@ func (c *Consumer) readMessages(conn *conn, s *session) error {
 			var p *parcel
 			if p, err = s.unpack(data, int(s.peakReady.Load())); err == nil {
 				err = c.inbox.admit(p)
+			}
+		case typ == wire.FrameWithdrawn:
+			var p message.Partition
+			if p, err = wire.ParseWithdrawn(data); err == nil {
+				c.inbox.withdraw(s, p)
 			}
 		case typ == wire.FrameRoute:
 			err = c.takeRoute(s, data)

@@ -27,7 +27,7 @@ type session struct {
 	route     *wire.Route  // the latest that it pushed, if any
 	deposed   []bool       // by partition
 	highest   []message.ID // delivered, by partition
-	repeatsTo []message.ID // what highest was when a route last came
+	repeatsTo []message.ID // what highest was at the last route or withdrawal
 
 	held      []holding
 	open      int // messages that have not ended
@@ -40,7 +40,7 @@ type session struct {
 	commands []byte
 	fins     []message.Span
 	oldest   time.Duration // the first arrival among the messages that those answer
-	finished recentIDs     // fins that were sent
+	finished recentIDs     // fins, sent or not
 	woken    bool
 	renewal  renewal
 }
@@ -95,8 +95,9 @@ func (s *session) send(command []byte) {
 	}
 }
 
-func (s *session) finish(id message.ID) {
-	s.fins = message.AppendID(s.fins, id)
+func (s *session) finish(m *Message) {
+	s.fins = message.AppendID(s.fins, m.id())
+	s.finished.add(m.identity(), s.inbox.window.flood())
 	s.wakeWriter()
 }
 
@@ -141,7 +142,6 @@ func (s *session) flush(buf []byte) ([]byte, bool) {
 	}
 	s.oldest = math.MaxInt64
 	buf = append(buf, s.commands...)
-	s.finished.add(s.fins, s.inbox.window.flood())
 	// Timeouts can leave more ids to finish than one FIN_BATCH may name.
 	for rest := s.fins; len(rest) > 0; {
 		n, room := 0, uint32(s.maxReady)

@@ -8,6 +8,7 @@ import (
 	"example.com/strand/internal/codec"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/partition"
+	"example.com/strand/internal/segment"
 )
 
 // guest is another node's consumer, on standby at a partition that this node leads.
@@ -37,10 +38,11 @@ func (p *peers) fromGuest(from catalog.NodeID, d *codec.Decoder) error {
 }
 
 func (g *guest) attach(d *codec.Decoder) {
-	t, number, channel := g.peers.b.withID(codec.Next[catalog.TopicID](d)), codec.Next[message.Partition](d), codec.Next[catalog.ChannelID](d)
+	t, number := g.peers.b.withID(codec.Next[catalog.TopicID](d)), codec.Next[message.Partition](d)
+	epoch, channel := codec.Next[segment.Epoch](d), codec.Next[catalog.ChannelID](d)
 	terms := partition.Terms{Timeout: codec.Next[time.Duration](d), MaxTimeout: codec.Next[time.Duration](d), Sequential: d.Flag(), Standby: true}
 	if t != nil && d.Close() == nil {
-		g.consumer, _ = t.attach(number, channel, terms, g) // whatever the reason, the relay asks again
+		g.consumer, _ = t.attach(number, epoch, channel, terms, g) // whatever the reason, the relay asks again
 	}
 	if g.consumer == nil {
 		g.send(g.frame(verbDropped))

@@ -20,7 +20,7 @@ type relayVerb uint8
 
 const (
 	// To the leader:
-	verbAttach  relayVerb = iota // topic, partition, channel, timeout, longest timeout, sequential
+	verbAttach  relayVerb = iota // topic, partition, epoch, channel, timeout, longest timeout, sequential
 	verbFetch                    // limit
 	verbFinish                   // first id, count of at most 65535
 	verbRequeue                  // id, delay
@@ -96,7 +96,7 @@ func (p *peers) relay(leader catalog.NodeID, topic catalog.TopicID, channel cata
 	defer p.relays.mu.Unlock()
 	p.relays.last++
 	r := &relay{relayKey{leader, p.relays.last}, p, src, make(chan fetched, 1), make(chan struct{})}
-	attach := r.frame(verbAttach, uint64(topic), uint64(src.number), uint64(channel), uint64(terms.Timeout), uint64(terms.MaxTimeout))
+	attach := r.frame(verbAttach, uint64(topic), uint64(src.number), uint64(src.epoch), uint64(channel), uint64(terms.Timeout), uint64(terms.MaxTimeout))
 	if !r.send(codec.AppendFlag(attach, terms.Sequential)) {
 		return nil, ErrNotLeader
 	}

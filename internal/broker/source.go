@@ -54,6 +54,7 @@ type source struct {
 	epoch    segment.Epoch
 	consumer consumer // nil until it is attached
 	offered  bool     // before then
+	asked    bool     // for messages, so its end is news to the consumer
 	inFlight int
 	gone     bool
 }
@@ -117,7 +118,7 @@ func (s *Subscription) wire(number message.Partition, placement *catalog.Placeme
 	switch {
 	case placement.LedBy(t.b.self.ID):
 		l := local{source: src}
-		l.Consumer, err = t.attach(number, s.channel.ID, s.terms, src)
+		l.Consumer, err = t.attach(number, src.epoch, s.channel.ID, s.terms, src)
 		c = l
 	case placement.Electing || s.partition != message.AnyPartition:
 		err = ErrNotLeader
@@ -137,10 +138,16 @@ func (s *Subscription) wire(number message.Partition, placement *catalog.Placeme
 	return nil
 }
 
-func (t *Topic) attach(number message.Partition, id catalog.ChannelID, terms partition.Terms, sink partition.Sink) (*partition.Consumer, error) {
+// attach refuses a consumer that knows of another epoch: it may have missed a
+// rewind, after which its ids name other messages.
+func (t *Topic) attach(number message.Partition, epoch segment.Epoch, id catalog.ChannelID, terms partition.Terms, sink partition.Sink) (*partition.Consumer, error) {
 	p, err := t.leader(number)
 	if err != nil {
 		return nil, err
+	}
+	// The spec changes before the replica does, so p is of no later epoch than this.
+	if t.Spec().Partitions[number].Epoch != epoch {
+		return nil, ErrNotLeader
 	}
 	return p.Attach(id, terms, sink)
 }
@@ -160,10 +167,17 @@ func (s *Subscription) detach() {
 	defer s.wiring.Unlock()
 	s.mu.Lock()
 	sources := slices.Collect(maps.Values(s.sources))
+	s.detached = true
+	s.changed.Signal()
 	s.mu.Unlock()
 	for _, src := range sources {
 		src.consumer.Detach()
 	}
+}
+
+// outdated reports whether src is gone, or is about to go. The subscription's mutex is held.
+func (src *source) outdated() bool {
+	return src.gone || src.epoch != src.s.topic.Spec().Partitions[src.number].Epoch
 }
 
 // fly adds n to the messages in flight. The subscription's mutex is held.
@@ -215,6 +229,10 @@ func (src *source) Withdrawn(n int) { src.s.update(func(*Counts) { src.fly(-n) }
 func (src *source) Dropped(reason error) {
 	s := src.s
 	s.update(func(*Counts) {
+		if src.asked && !src.gone {
+			s.withdrawn, s.idle = append(s.withdrawn, src.number), false
+			s.changed.Signal()
+		}
 		src.fly(-src.inFlight)
 		if src.gone, s.wired = true, nil; s.sources[src.number] == src {
 			delete(s.sources, src.number)

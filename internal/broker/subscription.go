@@ -20,7 +20,7 @@ var ErrStopped = errors.New("subscription is stopped")
 const maxNextBytes = 256 << 10
 
 // Subscription is one consumer of a channel, over one or more partitions and
-// under one RDY. One goroutine calls Next; any may call the rest.
+// under one RDY. One goroutine takes its messages and withdrawals; any may call the rest.
 type Subscription struct {
 	topic     *Topic
 	channel   catalog.Channel
@@ -34,16 +34,18 @@ type Subscription struct {
 
 	// Partitions call the sink with their own lock held, so mu is never held
 	// while calling one.
-	mu       sync.Mutex
-	changed  sync.Cond
-	sources  map[message.Partition]*source
-	wired    *catalog.Topic // as of which it has every source, or nil
-	rewiring bool           // a timer will try again
-	offers   []*source      // taken in turn, so that a low RDY starves none
-	idle     bool           // Next is waiting
-	owed     bool           // a partition was promised a Fetch
-	ended    error
-	counts   Counts
+	mu        sync.Mutex
+	changed   sync.Cond
+	sources   map[message.Partition]*source
+	wired     *catalog.Topic      // as of which it has every source, or nil
+	rewiring  bool                // a timer will try again
+	offers    []*source           // taken in turn, so that a low RDY starves none
+	idle      bool                // Next is waiting
+	owed      bool                // a partition was promised a Fetch
+	withdrawn []message.Partition // lost, and not yet reported; nothing is fetched meanwhile
+	ended     error
+	detached  bool
+	counts    Counts
 }
 
 // Counts is what a subscription has done.
@@ -71,19 +73,32 @@ func (s *Subscription) credit() int {
 
 // Next waits for messages, puts them in flight and appends them to runs. The
 // records must not be changed. It returns an error once none will come.
-func (s *Subscription) Next(runs []message.Run) ([]message.Run, error) {
+func (s *Subscription) Next(runs []message.Run) (_ []message.Run, err error) {
+	for start := len(runs); len(runs) == start && err == nil; {
+		runs, _, err = s.NextOrWithdrawn(runs)
+	}
+	return runs, err
+}
+
+// NextOrWithdrawn is Next, but whatever the credit it also returns the partitions
+// on which the subscription has lost its hold. That voids their runs up to and
+// including this call's, and no later ones.
+func (s *Subscription) NextOrWithdrawn(runs []message.Run) ([]message.Run, []message.Partition, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	start, bytes := len(runs), 0
 	for turns := 0; ; turns++ {
+		if len(s.withdrawn) > 0 && !s.owed {
+			return runs, s.takeWithdrawn(), nil
+		}
 		offered := len(s.offers) > 0 && (s.credit() > 0 || s.owed)
 		// One turn each, so that a partition that must scan far holds back no messages.
 		if len(runs) > start && (!offered || bytes >= maxNextBytes || turns >= len(s.sources)) {
-			return runs, nil
+			return runs, nil, nil
 		}
 		if !offered {
 			if s.ended != nil {
-				return runs, s.ended
+				return runs, nil, s.ended
 			}
 			s.idle = true
 			s.changed.Wait()
@@ -92,6 +107,14 @@ func (s *Subscription) Next(runs []message.Run) ([]message.Run, error) {
 		}
 		src, credit, before := s.offers[0], s.credit(), len(runs)
 		s.offers, s.owed = slices.Delete(s.offers, 0, 1), false
+		if src.outdated() {
+			continue
+		}
+		if len(s.withdrawn) > 0 {
+			credit = 0 // only to keep the promise
+		} else {
+			src.asked = true
+		}
 		s.mu.Unlock()
 		var n int
 		runs, n = src.consumer.Fetch(runs, credit)
@@ -102,6 +125,32 @@ func (s *Subscription) Next(runs []message.Run) ([]message.Run, error) {
 		src.fly(n)
 		s.counts.Messages += uint64(n)
 	}
+}
+
+func (s *Subscription) takeWithdrawn() (withdrawn []message.Partition) {
+	withdrawn, s.withdrawn = s.withdrawn, nil
+	return withdrawn
+}
+
+// AwaitWithdrawn takes over from NextOrWithdrawn after Stop, when messages can
+// still be in flight. It returns nil after Close.
+func (s *Subscription) AwaitWithdrawn() []message.Partition {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.withdrawn) == 0 && !s.detached {
+		s.changed.Wait()
+	}
+	return s.takeWithdrawn()
+}
+
+// DropOutdated removes, from the runs last returned, those whose withdrawal is sure to follow.
+func (s *Subscription) DropOutdated(runs []message.Run) []message.Run {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(runs, func(run message.Run) bool {
+		src := s.sources[run.ID.Partition()]
+		return src == nil || !src.asked || src.outdated()
+	})
 }
 
 // update changes the counts, and wakes Next if it then has work.

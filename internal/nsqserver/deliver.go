@@ -8,43 +8,91 @@ import (
 	"sync"
 
 	"example.com/strand/internal/broker"
+	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/wire"
 )
 
-// encoder appends the frames that carry a run.
-type encoder func(dst []byte, run *message.Run) []byte
+// outlet writes what a subscription yields, in a client's dialect.
+type outlet interface {
+	// send reports whether the connection is still good.
+	send(runs []message.Run, withdrawn []message.Partition) bool
+}
 
 // frameBuffers is shared, so that an idle consumer holds none.
 var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// deliver sends a subscription's messages until it ends.
-func (c *conn) deliver(sub *broker.Subscription, encode encoder, sampleRate int, style errorStyle) {
+// deliver sends a subscription's messages until it ends, and reports whether it was stopped.
+func (c *conn) deliver(sub *broker.Subscription, out outlet, sampleRate int, style errorStyle) bool {
 	var runs []message.Run
 	for {
+		var withdrawn []message.Partition
 		var err error
-		if runs, err = sub.Next(runs[:0]); errors.Is(err, broker.ErrStopped) {
-			return
+		if runs, withdrawn, err = sub.NextOrWithdrawn(runs[:0]); errors.Is(err, broker.ErrStopped) {
+			return true
 		} else if err != nil {
 			refusal, _ := style.refusal(err)
 			c.replies.add(reply{refusal: refusal, last: true})
-			return
+			return false
 		}
 		if sampleRate > 0 {
 			runs = sample(sub, runs, sampleRate)
 		}
-		buffer := frameBuffers.Get().(*[]byte)
-		frames := (*buffer)[:0]
-		for i := range runs {
-			frames = encode(frames, &runs[i])
-		}
-		clear(runs)
-		ok := len(frames) == 0 || c.write(frames)
-		*buffer = frames
-		if frameBuffers.Put(buffer); !ok {
-			return
+		ok := out.send(runs, withdrawn)
+		if clear(runs); !ok {
+			return false
 		}
 	}
+}
+
+// writeFrames sends what encode appends to an empty buffer.
+func (c *conn) writeFrames(encode func([]byte) []byte) bool {
+	buffer := frameBuffers.Get().(*[]byte)
+	defer frameBuffers.Put(buffer)
+	*buffer = encode((*buffer)[:0])
+	return len(*buffer) == 0 || c.write(*buffer)
+}
+
+// stockOutlet has no frame for a withdrawal.
+type stockOutlet struct {
+	c      *conn
+	format messageFormat
+}
+
+func (o stockOutlet) send(runs []message.Run, _ []message.Partition) bool {
+	return o.c.writeFrames(func(frames []byte) []byte {
+		for i := range runs {
+			frames = o.format.appendRun(frames, &runs[i])
+		}
+		return frames
+	})
+}
+
+// nativeOutlet keeps runs in step with routes. A client judges a run by the
+// route before it, so the two must agree on who leads.
+type nativeOutlet struct {
+	c    *conn
+	seen catalog.Revision
+}
+
+func (o *nativeOutlet) send(runs []message.Run, withdrawn []message.Partition) bool {
+	sub, routes := o.c.sub, &o.c.routes
+	routes.telling.Lock()
+	defer routes.telling.Unlock()
+	if _, revision := sub.Topic().SpecAt(); revision != o.seen {
+		o.seen = revision
+		routes.tell(sub.Topic(), revision)
+		runs = sub.DropOutdated(runs)
+	}
+	return o.c.writeFrames(func(frames []byte) []byte {
+		for i := range runs {
+			frames = append(wire.AppendRunHeader(frames, &runs[i]), runs[i].Records...)
+		}
+		for _, p := range withdrawn {
+			frames = wire.AppendWithdrawn(frames, p)
+		}
+		return frames
+	})
 }
 
 // sample keeps so many percent of the messages, and finishes the rest.

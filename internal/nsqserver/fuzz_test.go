@@ -61,7 +61,7 @@ func FuzzConnection(f *testing.F) {
 				break
 			}
 			typ, data, err := wire.ReadFrame(in, wire.MaxBodyBytes)
-			if err != nil || typ > wire.FrameRoute || typ == wire.FrameError && wire.ParseError(data).Text == "" {
+			if err != nil || typ > wire.FrameWithdrawn || typ == wire.FrameError && wire.ParseError(data).Text == "" {
 				t.Fatalf("frame type %d %.200q, error %v", typ, data, err)
 			}
 		}

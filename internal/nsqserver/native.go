@@ -55,12 +55,10 @@ func (c *conn) subscribeBatch(args [][]byte) error {
 		return err
 	}
 	req := broker.Request{Topic: string(args[0]), Channel: string(args[1]), Partition: message.AnyPartition, Ordered: ordered}
-	err = c.subscribe(req, func(dst []byte, run *message.Run) []byte {
-		return append(wire.AppendRunHeader(dst, run), run.Records...)
-	})
+	err = c.subscribe(req, &nativeOutlet{c: c})
 	if err == nil {
-		c.routes.watch(c.sub.Topic())
-		c.routes.TopicChanged(c.sub.Topic())
+		c.routes.watch(c.sub.Topic(), wire.Route{})
+		c.routes.assume(c.sub.Topic(), wire.Route{})
 	}
 	return err
 }

@@ -22,8 +22,9 @@ type reply struct {
 	wantReceipt bool
 	receipt     message.Receipt
 	trace       message.TraceID
-	last        bool // the connection ends after it
-	waiting     bool // it holds back those after it until it is released
+	last        bool   // the connection ends after it
+	waiting     bool   // it holds back those after it until it is released
+	written     func() // if set, is called after the write
 
 	// Of a publish:
 	bytes int
@@ -157,9 +158,13 @@ func (c *conn) writeReplies() {
 			frames, q.beat = wire.AppendFrame(frames, wire.FrameResponse, []byte(wire.Heartbeat)), false
 		}
 		count, bytes, last := 0, 0, false
+		var written []func()
 		for r := q.head; r != nil && !r.waiting && !last; r = q.head {
 			frames, last = r.appendTo(frames), r.last
 			count, bytes = count+1, bytes+r.bytes
+			if r.written != nil {
+				written, r.written = append(written, r.written), nil
+			}
 			q.head, r.next, q.free = r.next, q.free, r
 		}
 		if len(frames) == 0 {
@@ -168,6 +173,9 @@ func (c *conn) writeReplies() {
 		}
 		q.mu.Unlock()
 		ok := c.write(frames)
+		for _, f := range written {
+			f()
+		}
 		q.mu.Lock()
 		q.count, q.bytes, q.dead = q.count-count, q.bytes-bytes, last || !ok
 		q.sent.Broadcast()

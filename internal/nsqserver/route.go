@@ -31,10 +31,22 @@ func (c *conn) route(args [][]byte) error {
 	if err != nil {
 		return c.refuse(wire.CreateTopicFailed, err)
 	}
-	c.routes.watch(t)
 	route := c.routeOf(t)
-	c.routes.note(t, route)
-	return c.replyJSON(route)
+	c.routes.watch(t, route)
+	// The reply waits its turn, so a push can overtake it.
+	c.replies.add(reply{data: string(encodeRoute(route)), written: func() { c.routes.assume(t, route) }})
+	return nil
+}
+
+func encodeRoute(route wire.Route) []byte {
+	data, _ := json.Marshal(route) // a Route always encodes
+	return data
+}
+
+// alike reports whether two routes differ in no more than their revision.
+func alike(a, b wire.Route) bool {
+	a.Revision = b.Revision
+	return reflect.DeepEqual(a, b)
 }
 
 func (s *Server) routeOf(t *broker.Topic) wire.Route {
@@ -67,35 +79,70 @@ type routes struct {
 	c       *conn
 	pushers sync.WaitGroup
 
+	// telling is held from reading a route to writing it, and while runs are written.
+	telling sync.Mutex
+
 	mu      sync.Mutex
-	told    map[*broker.Topic]wire.Route
+	told    map[*broker.Topic]wire.Route // of the topics watched
+	pruneAt int                          // the size of told at which deleted topics are forgotten
 	changed map[*broker.Topic]struct{}
 	pushing bool
 }
 
-func (r *routes) watch(t *broker.Topic) {
+// watch has t's route pushed when it differs from first, unless t is watched already.
+func (r *routes) watch(t *broker.Topic, first wire.Route) {
 	r.mu.Lock()
 	if r.told == nil {
 		r.told, r.changed = map[*broker.Topic]wire.Route{}, map[*broker.Topic]struct{}{}
 	}
-	r.told[t] = wire.Route{}
+	if len(r.told) >= r.pruneAt {
+		maps.DeleteFunc(r.told, func(t *broker.Topic, _ wire.Route) bool {
+			now := r.c.broker.Catalog().Topic(t.Spec().Name)
+			return now == nil || now.ID != t.Spec().ID
+		})
+		r.pruneAt = 2 * len(r.told)
+	}
+	if _, watched := r.told[t]; !watched {
+		r.told[t] = first
+	}
 	r.mu.Unlock()
 	t.Watch(r)
 }
 
-// note records that the client is being told route, and reports whether it is news.
-func (r *routes) note(t *broker.Topic, route wire.Route) bool {
+// assume notes that the client may now hold route, and has it put right if need
+// be. A reply never stands in for a push, as consumers ignore what it says.
+func (r *routes) assume(t *broker.Topic, route wire.Route) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	before := r.told[t]
-	r.told[t], before.Revision = route, route.Revision
-	return !reflect.DeepEqual(before, route)
+	if told, watched := r.told[t]; watched && !alike(told, route) {
+		r.told[t] = wire.Route{}
+	}
+	r.mu.Unlock()
+	r.TopicChanged(t)
+}
+
+// tell pushes t's route if it has changed, or if the client's is older than
+// least. telling is held.
+func (r *routes) tell(t *broker.Topic, least catalog.Revision) {
+	route := r.c.routeOf(t)
+	r.mu.Lock()
+	told, watched := r.told[t]
+	news := watched && (told.Revision < uint64(least) || !alike(told, route))
+	if news {
+		r.told[t] = route
+	}
+	r.mu.Unlock()
+	if news {
+		r.c.write(wire.AppendFrame(nil, wire.FrameRoute, encodeRoute(route)))
+	}
 }
 
 // TopicChanged implements broker.Watcher.
 func (r *routes) TopicChanged(t *broker.Topic) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if _, watched := r.told[t]; !watched {
+		return
+	}
 	if r.changed[t] = struct{}{}; !r.pushing {
 		r.pushing = true
 		r.pushers.Go(r.push)
@@ -112,10 +159,9 @@ func (r *routes) push() {
 			return
 		}
 		for t := range changed {
-			if route := r.c.routeOf(t); r.note(t, route) {
-				data, _ := json.Marshal(route) // a Route always encodes
-				r.c.write(wire.AppendFrame(nil, wire.FrameRoute, data))
-			}
+			r.telling.Lock()
+			r.tell(t, 0)
+			r.telling.Unlock()
 		}
 	}
 }
@@ -123,6 +169,7 @@ func (r *routes) push() {
 func (r *routes) close() {
 	r.mu.Lock()
 	topics := slices.Collect(maps.Keys(r.told))
+	clear(r.told)
 	r.mu.Unlock()
 	for _, t := range topics {
 		t.Unwatch(r)

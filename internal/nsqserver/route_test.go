@@ -2,11 +2,13 @@ package nsqserver_test
 
 import (
 	"encoding/json"
+	"io"
 	"slices"
 	"strings"
 	"testing"
 
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
 	"example.com/strand/internal/wire"
 )
 
@@ -89,4 +91,83 @@ func TestOwnHashForbidsGrowth(t *testing.T) {
 	if err := s.Broker().GrowTopic(t.Context(), "t", 2); err == nil || !strings.Contains(err.Error(), "Hasher") {
 		t.Fatalf("got %v, want a refusal that names the Hasher", err)
 	}
+}
+
+// reelect has the node take a new epoch of a partition.
+func (s *server) reelect(number message.Partition) {
+	spec := s.Broker().Catalog().Topic("t")
+	must(s.t, s.Broker().Propose(s.t.Context(), catalog.Resign{Ref: spec.Ref(number), Epoch: spec.Partitions[number].Epoch}))
+}
+
+func (c *raw) withdrawn(want message.Partition) {
+	c.t.Helper()
+	got, err := wire.ParseWithdrawn(c.frame(wire.FrameWithdrawn))
+	must(c.t, err)
+	equal(c.t, "partition withdrawn", got, want)
+}
+
+func TestWithdrawalComesBetweenTheRunsOfTwoEpochs(t *testing.T) {
+	s := start(t)
+	c := holdFour(t, s)
+	s.reelect(1)
+	c.withdrawn(1)
+	equal(t, "id", c.run().ID, message.NewID(1, 0))
+}
+
+func TestWithdrawalFollowsCloseWait(t *testing.T) {
+	s := start(t)
+	c := holdFour(t, s)
+	c.send("CLS\n")
+	c.response(wire.CloseWait)
+	s.reelect(1)
+	c.withdrawn(1)
+}
+
+func TestStockConsumerSeesNoWithdrawal(t *testing.T) {
+	s := start(t)
+	s.publish("t", "a")
+	c := s.dial(t, "SUB t c\n")
+	c.send("RDY 1\n")
+	first := c.message()
+	s.reelect(0)
+	equal(t, "id", c.message().id, first.id)
+}
+
+func TestRunFollowsARouteOfItsRevision(t *testing.T) {
+	s := start(t)
+	c := s.dial(t, asNative, "SUB_BATCH t c plain\n")
+	first := c.pushed(wire.Route{}, func(wire.Route) bool { return true })
+	must(t, s.Broker().CreateChannel(t.Context(), "t", "other")) // the route changes only in its revision
+	s.publish("t", "a")
+	c.send("RDY 1\n")
+	c.pushed(first, func(r wire.Route) bool { return r.Revision > first.Revision })
+	c.run()
+}
+
+func TestRouteReplyThatAPushOvertookIsPutRight(t *testing.T) {
+	s := start(t)
+	c := s.dial(t, asNative)
+	c.route("t plain")
+	other := catalog.Node{ID: 1, Life: 1, BroadcastAddress: "127.0.0.1", TCPPort: 1} // a lower id, which is not dialled
+	s.createTopic("busy", 1)
+	const rounds = 2000 // the publishes hold up the replies behind them
+	sent := make(chan error, 1)
+	go func() {
+		_, err := io.WriteString(c.TCPConn, strings.Repeat(cmd("PUB busy", "x")+"ROUTE t plain\n", rounds))
+		sent <- err
+	}()
+	c.response(wire.OK)
+	must(t, s.Broker().Propose(t.Context(), catalog.StartNode{Node: other}))
+	var last wire.Route
+	for replies := 1; replies < 2*rounds || len(last.Nodes) < 2; {
+		typ, data, err := wire.ReadFrame(c.in, wire.MaxBodyBytes)
+		must(t, err)
+		if data[0] == '{' {
+			must(t, json.Unmarshal(data, &last))
+		}
+		if typ == wire.FrameResponse && string(data) != wire.Heartbeat {
+			replies++
+		}
+	}
+	must(t, receive(t, sent))
 }

@@ -34,10 +34,10 @@ func (c *conn) subscribeStock(verb string, args [][]byte) error {
 	}
 	format := messageFormat{hexIDs: c.dialect == classic, headers: c.session.headers, position: verb != verbSub}
 	req := broker.Request{Topic: string(args[0]), Channel: string(args[1]), Partition: number, Ordered: ordered, Sequential: ordered}
-	return c.subscribe(req, format.appendRun)
+	return c.subscribe(req, stockOutlet{c, format})
 }
 
-func (c *conn) subscribe(req broker.Request, encode encoder) error {
+func (c *conn) subscribe(req broker.Request, out outlet) error {
 	if c.sub != nil {
 		return wire.Errorf(wire.Invalid, "the connection has already subscribed")
 	}
@@ -56,8 +56,14 @@ func (c *conn) subscribe(req broker.Request, encode encoder) error {
 	c.replies.add(reply{data: wire.OK})
 	c.replies.drain() // no message may overtake the OK
 	c.workers.Go(func() {
-		defer close(c.delivered)
-		c.deliver(sub, encode, client.SampleRate, style)
+		stopped := c.deliver(sub, out, client.SampleRate, style)
+		if close(c.delivered); !stopped {
+			return
+		}
+		// After CLS, the client still works through what it holds.
+		for withdrawn := sub.AwaitWithdrawn(); withdrawn != nil; withdrawn = sub.AwaitWithdrawn() {
+			out.send(nil, withdrawn)
+		}
 	})
 	return nil
 }

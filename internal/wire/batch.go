@@ -22,6 +22,7 @@ const (
 	// Messages then arrive as FrameRun, and the route, at once and whenever it
 	// changes, as FrameRoute. The subscription follows leaders as they move,
 	// and is forwarded partitions that would otherwise have no consumer.
+	// A FrameWithdrawn says when it has lost its hold on one.
 	CmdSubBatch = "SUB_BATCH"
 	// CmdFinBatch is "FIN_BATCH" and a body of spans. It has no answer, but
 	// draws one E_FIN_FAILED if any of the ids is not in flight.
@@ -96,6 +97,20 @@ func ParseRun(data []byte) (message.Run, error) {
 		return message.Run{}, fmt.Errorf("%w: %d records in %d bytes", ErrMalformed, r.Count, len(r.Records))
 	}
 	return r, nil
+}
+
+// AppendWithdrawn appends a FrameWithdrawn, which holds a u32 partition. None of
+// that partition's earlier runs is in flight any longer.
+func AppendWithdrawn(dst []byte, p message.Partition) []byte {
+	return binary.BigEndian.AppendUint32(AppendFrameHeader(dst, FrameWithdrawn, 4), uint32(p))
+}
+
+// ParseWithdrawn reads the data of a FrameWithdrawn.
+func ParseWithdrawn(data []byte) (message.Partition, error) {
+	if len(data) != 4 || binary.BigEndian.Uint32(data) >= message.MaxPartitions {
+		return 0, fmt.Errorf("%w: %.8q is not a partition", ErrMalformed, data)
+	}
+	return message.Partition(binary.BigEndian.Uint32(data)), nil
 }
 
 // SpanBytes is the size of each span in FIN_BATCH:

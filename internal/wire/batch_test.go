@@ -157,3 +157,18 @@ func FuzzParsers(f *testing.F) {
 		}
 	})
 }
+
+func TestWithdrawn(t *testing.T) {
+	frame := AppendWithdrawn(nil, 258)
+	if want := "\x00\x00\x00\x08\x00\x00\x00\x05\x00\x00\x01\x02"; string(frame) != want {
+		t.Fatalf("got %q, want %q", frame, want)
+	}
+	if p, err := ParseWithdrawn(frame[8:]); p != 258 || err != nil {
+		t.Fatalf("got partition %d, error %v", p, err)
+	}
+	for _, bad := range []string{"", "\x00\x00\x00", "\x00\x00\x00\x00\x00", "\xff\xff\xff\xff"} {
+		if _, err := ParseWithdrawn([]byte(bad)); !errors.Is(err, ErrMalformed) {
+			t.Errorf("%q: got error %v", bad, err)
+		}
+	}
+}

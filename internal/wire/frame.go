@@ -16,15 +16,16 @@ const Magic = "  V2"
 // FrameType says what a frame from the server holds.
 type FrameType uint32
 
-// The frame types. FrameRun goes only to a consumer that sent SUB_BATCH.
-// FrameRoute holds a Route in JSON. It is pushed, outside the order of replies,
-// to a connection that sent ROUTE or SUB_BATCH for the topic.
+// The frame types. FrameRun and FrameWithdrawn go only to a consumer that sent
+// SUB_BATCH. FrameRoute holds a Route in JSON. It is pushed, outside the order
+// of replies, to a connection that sent ROUTE or SUB_BATCH for the topic.
 const (
 	FrameResponse FrameType = iota
 	FrameError
 	FrameMessage
 	FrameRun
 	FrameRoute
+	FrameWithdrawn
 )
 
 // Fixed responses.

@@ -66,7 +66,7 @@ func (b *Broker) servePeer(conn net.Conn, in io.Reader) {
 		case h.Purpose != peer.Link && h.Purpose != peer.Call:
 			return fmt.Errorf("this is an nsqd, which serves no %.20q; an nsqlookupd does", h.Purpose)
 		case h.Cluster == 0:
-			return errors.New("the caller names no cluster")
+			return errors.New("this is an nsqd, not an nsqlookupd, and takes no caller from outside its cluster")
 		case h.Purpose == peer.Link && h.Life < known.Life:
 			return fmt.Errorf("node %d has started again since", h.From)
 		}
@@ -74,7 +74,7 @@ func (b *Broker) servePeer(conn net.Conn, in io.Reader) {
 	})
 	switch welcomed(); {
 	case err != nil:
-		b.config.Logger.Warn("refusing a peer", "address", conn.RemoteAddr(), "error", err)
+		b.peers.mesh.LogRefusal(conn.RemoteAddr(), err)
 	case hello.Purpose == peer.Link:
 		b.peers.mesh.Serve(conn, hello)
 	case hello.Purpose == peer.Call:

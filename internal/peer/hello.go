@@ -9,6 +9,7 @@ package peer
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -18,7 +19,8 @@ import (
 )
 
 // The handshake is the same in every version, so that any two can tell each
-// other why they part:
+// other why they part. Each object ends in a newline, which makes an HTTP server
+// answer at once, where it would wait for the rest of a request line:
 //
 //	dialler:  Magic | size uint32 | {"version":1, ...}
 //	answer:           size uint32 | {"version":1, ...}
@@ -33,6 +35,8 @@ const (
 	// maxTextBytes lets a reason fit a hello even if JSON escapes every byte.
 	maxTextBytes = 512
 )
+
+var errHTTP = errors.New("this is an HTTP port: give the program's TCP address")
 
 // Purpose is what a connection is for.
 type Purpose string
@@ -100,6 +104,9 @@ func readGreeting(in io.Reader) (Hello, *Refusal, error) {
 	if _, err := io.ReadFull(in, prefix[:]); err != nil {
 		return Hello{}, nil, fmt.Errorf("read hello: %w", err)
 	}
+	if string(prefix[:]) == "HTTP" {
+		return Hello{}, nil, errHTTP
+	}
 	size := binary.BigEndian.Uint32(prefix[:])
 	if size > maxHelloBytes {
 		return Hello{}, nil, fmt.Errorf("not a Strand hello: it starts with %q, a size over the limit of %d bytes", prefix[:], maxHelloBytes)
@@ -125,6 +132,7 @@ func readGreeting(in io.Reader) (Hello, *Refusal, error) {
 func writeGreeting[G Hello | envelope](out io.Writer, magic string, greeting G) error {
 	body, err := json.Marshal(greeting)
 	if err == nil {
+		body = append(body, '\n')
 		_, err = out.Write(append(binary.BigEndian.AppendUint32([]byte(magic), uint32(len(body))), body...))
 	}
 	if err != nil {

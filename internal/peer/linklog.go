@@ -26,13 +26,27 @@ type remark struct {
 	event, cause string
 }
 
-func (l *linkLog) linked(node catalog.NodeID) {
-	if l.isNew(remark{node: node}) {
-		l.logger.Info("linked", "peer", node)
+// party is the other end of a link, as the log shows it.
+type party struct {
+	node    catalog.NodeID // zero for a stranger
+	address string
+	leaving bool // it was stopped or removed, so trouble with it is expected
+}
+
+func (p party) attrs() []any {
+	if p.node == 0 {
+		return []any{"address", p.address}
+	}
+	return []any{"peer", p.node, "address", p.address}
+}
+
+func (l *linkLog) linked(p party) {
+	if l.isNew(remark{node: p.node}) {
+		l.logger.Info("linked", p.attrs()...)
 	}
 }
 
-func (l *linkLog) warn(event string, node catalog.NodeID, err error) {
+func (l *linkLog) trouble(event string, p party, err error) {
 	if errors.Is(err, net.ErrClosed) {
 		return // our own doing
 	}
@@ -40,8 +54,12 @@ func (l *linkLog) warn(event string, node catalog.NodeID, err error) {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		cause = op.Err // without the local port, which differs on each try
 	}
-	if l.isNew(remark{node, event, cause.Error()}) {
-		l.logger.Warn(event, "peer", node, "error", err)
+	switch {
+	case !l.isNew(remark{p.node, event, cause.Error()}):
+	case p.leaving:
+		l.logger.Info(event, append(p.attrs(), "reason", "it was stopped or removed")...)
+	default:
+		l.logger.Warn(event, append(p.attrs(), "error", err)...)
 	}
 }
 

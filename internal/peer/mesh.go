@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,6 +60,7 @@ type Mesh struct {
 type listing struct {
 	life         catalog.Life
 	address      string
+	stopping     bool
 	stopDialling context.CancelFunc
 }
 
@@ -92,12 +94,13 @@ func (m *Mesh) SetNodes(nodes []catalog.Node) {
 	for _, node := range nodes {
 		id, address := node.ID, node.TCPAddress()
 		if old, ok := before[id]; ok && old.life == node.Life && old.address == address {
+			old.stopping = node.Stopping
 			m.listed[id] = old
 			delete(before, id)
 			continue
 		}
 		ctx, cancel := context.WithCancel(context.Background())
-		m.listed[id] = listing{node.Life, address, cancel}
+		m.listed[id] = listing{node.Life, address, node.Stopping, cancel}
 		if l := m.newest[id]; l != nil && l.life < node.Life {
 			l.conn.abort(outlived(id, l.life, node.Life))
 		}
@@ -117,6 +120,11 @@ func (m *Mesh) SetNodes(nodes []catalog.Node) {
 // lag, so the node need not be listed; but its Life must be the latest known.
 func (m *Mesh) Serve(conn net.Conn, hello Hello) {
 	m.serve(context.Background(), conn, hello)
+}
+
+// LogRefusal logs an error of Welcome, once for each cause, since callers keep trying.
+func (m *Mesh) LogRefusal(caller net.Addr, err error) {
+	m.log.trouble("refusing a peer", party{address: caller.String()}, err)
 }
 
 // Send is Conn.Send on the link to a node. It returns false if there is none.
@@ -177,7 +185,7 @@ func (m *Mesh) attempt(ctx context.Context, id catalog.NodeID, address string) b
 	cancel()
 	if err != nil {
 		if ctx.Err() == nil {
-			m.log.warn("cannot link", id, err)
+			m.log.trouble("cannot link", m.party(id, address), err)
 		}
 		return false
 	}
@@ -186,11 +194,11 @@ func (m *Mesh) attempt(ctx context.Context, id catalog.NodeID, address string) b
 
 // serve runs a link, unless ctx has ended, and reports whether it had settled.
 func (m *Mesh) serve(ctx context.Context, socket net.Conn, other Hello) bool {
-	id := other.From
+	id, remote := other.From, socket.RemoteAddr().String()
 	l := &link{conn: NewConn(socket), life: other.Life, done: make(chan struct{})}
 	older, err := m.admit(ctx, id, l)
 	if err != nil {
-		m.log.warn("link refused", id, err)
+		m.log.trouble("link refused", m.party(id, remote), err)
 		l.conn.dismiss(err)
 		l.conn.Close()
 		return false
@@ -208,7 +216,7 @@ func (m *Mesh) serve(ctx context.Context, socket net.Conn, other Hello) bool {
 	m.mu.Lock()
 	m.open[id] = l.conn
 	m.mu.Unlock()
-	m.log.linked(id)
+	m.log.linked(m.party(id, remote))
 	m.handler.Linked(id)
 	start := time.Now()
 	err = l.conn.Run(func(kind Kind, payload []byte) error { return m.handler.Receive(id, kind, payload) })
@@ -221,8 +229,17 @@ func (m *Mesh) serve(ctx context.Context, socket net.Conn, other Hello) bool {
 	if settled {
 		m.log.forget(id)
 	}
-	m.log.warn("link lost", id, err)
+	lost := m.party(id, remote)
+	lost.leaving = lost.leaving || errors.Is(err, errUnlisted)
+	m.log.trouble("link lost", lost, err)
 	return settled
+}
+
+// party describes a node by its listing, or by address if it has none.
+func (m *Mesh) party(id catalog.NodeID, address string) party {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return party{id, cmp.Or(m.listed[id].address, address), m.listed[id].stopping}
 }
 
 // admit makes l the newest link to a node, and returns the one that was.

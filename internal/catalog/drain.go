@@ -36,8 +36,7 @@ func (s *tables) canDrain(id NodeID) error {
 	others := s.sortedNodes().Where(func(n Node) bool { return n.ID != id })
 	stranded := s.name(func(t *Topic, p *Placement) bool {
 		homes := others.homes(p)
-		return slices.ContainsFunc(p.Replicas, func(node NodeID) bool { return node == id || s.nodes[node].Draining }) &&
-			(len(homes) < t.fewestReplicas() || !slices.ContainsFunc(homes, Node.Available))
+		return s.displaced(p, id) && (len(homes) < t.fewestReplicas() || !slices.ContainsFunc(homes, Node.Available))
 	})
 	switch {
 	case stranded != "":
@@ -47,6 +46,11 @@ func (s *tables) canDrain(id NodeID) error {
 		return fmt.Errorf("%w: node %d is the cluster's last", ErrInvalid, id)
 	}
 	return nil
+}
+
+// displaced reports whether p has a replica on id, or on another node that is being emptied.
+func (s *tables) displaced(p *Placement, id NodeID) bool {
+	return slices.ContainsFunc(p.Replicas, func(node NodeID) bool { return node == id || s.nodes[node].Draining })
 }
 
 // name lists the first few partitions that match, leaving out the ephemeral.
@@ -101,6 +105,14 @@ func (s *tables) canLose(id NodeID) error {
 	})
 	if last != "" {
 		return fmt.Errorf("%w: node %d is down and has the only complete copy of %s; start it again, or delete what it holds", ErrInvalid, id, last)
+	}
+	others := s.sortedNodes().Where(func(n Node) bool { return n.ID != id })
+	weakened := s.name(func(t *Topic, p *Placement) bool {
+		return s.displaced(p, id) && len(others.homes(p)) < min(t.MinInSync, p.MinInSync)
+	})
+	if weakened != "" {
+		return fmt.Errorf("%w: without node %d, too few nodes are left for the min_in_sync chosen for %s; lower min_in_sync or add a node first",
+			ErrInvalid, id, weakened)
 	}
 	return nil
 }

@@ -152,6 +152,12 @@ func (c *Client) setLink(l *link) {
 	c.link, c.relinked = l, make(chan struct{})
 }
 
+// HasQuorum reports whether there is a session with a leader. Without one, Catalog may be stale.
+func (c *Client) HasQuorum() bool {
+	l, _ := c.current()
+	return l != nil
+}
+
 // untilOutage is what remains of outageAfter, while there is no session.
 func (c *Client) untilOutage() time.Duration {
 	c.mu.Lock()

@@ -181,6 +181,9 @@ func (m *Member) Propose(ctx context.Context, cmd catalog.Command) error {
 	return m.client.Propose(ctx, cmd)
 }
 
+// HasQuorum reports whether there is a session with a leader, which may be this member.
+func (m *Member) HasQuorum() bool { return m.client.HasQuorum() }
+
 // Sync waits until Catalog shows all that any node has been told. It gives up
 // after a moment, and at once if there is no leader.
 func (m *Member) Sync(ctx context.Context) {

@@ -98,6 +98,15 @@ func TestNoMajority(t *testing.T) {
 	}
 }
 
+func TestAMemberAloneHasNoQuorum(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, three...)
+	leader, followers := r.roles()
+	eventually(t, "a quorum", r.members[leader].HasQuorum)
+	r.kill(followers...)
+	eventually(t, "the quorum to be lost", func() bool { return !r.members[leader].HasQuorum() })
+}
+
 func TestFoundingWaitsForEveryPeer(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -262,7 +271,7 @@ func TestAnotherCluster(t *testing.T) {
 	ours, theirs := r.members["a:1"].Catalog().Cluster(), r.members["x:1"].Catalog().Cluster()
 	reason := fmt.Sprintf("this is cluster %d, not cluster %d", ours, theirs)
 
-	_, err := Join(t.Context(), JoinConfig{Addresses: []string{"a:1", "z:1"}, Node: 1, Cluster: theirs, Dial: r.dial, Logger: r.logger("node")})
+	_, err := Join(t.Context(), JoinConfig{Addresses: []string{"a:1"}, Node: 1, Cluster: theirs, Dial: r.dial, Logger: r.logger("node")})
 	wantFinal(t, err, reason)
 	wantError(t, r.members["x:1"].AddMember(t.Context(), "a:1"), catalog.ErrInvalid, reason)
 

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/peer"
 )
 
@@ -29,6 +31,7 @@ const (
 type attempt struct {
 	address string
 	socket  net.Conn
+	cluster catalog.ClusterID
 	err     error
 }
 
@@ -60,25 +63,55 @@ func (c *Client) search() (net.Conn, error) {
 			complain = time.After(complainEvery)
 		case a := <-attempts:
 			if a.err == nil {
+				if err := c.checkOneCluster(ctx, a); err != nil {
+					a.socket.Close()
+					return nil, err
+				}
 				return a.socket, nil
 			}
 			reasons[a.address] = a.err
 			if refusal, ok := errors.AsType[*peer.Refusal](a.err); ok && refusal.Redirect != "" {
 				add(refusal.Redirect)
 			}
-			if isFinal(a.err) && c.givesUp(reasons) {
+			if isFinal(a.err) && allFinal(reasons) {
 				return nil, a.err
 			}
 		}
 	}
 }
 
-// givesUp reports whether a final refusal ends the search. A running node does
-// not stop because one address has passed to another cluster.
-func (c *Client) givesUp(reasons map[string]error) bool {
-	if c.member == nil && !isClosed(c.joined) {
-		return true
+// checkOneCluster keeps a new node from joining whichever of two clusters is
+// first to welcome it. An address that is slow to answer is passed over.
+func (c *Client) checkOneCluster(ctx context.Context, welcomed attempt) error {
+	if c.member != nil || c.cluster() != 0 {
+		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	var asking sync.WaitGroup
+	conflicts := make([]error, len(c.config.Addresses))
+	for i, address := range c.config.Addresses {
+		if address == welcomed.address {
+			continue
+		}
+		asking.Go(func() {
+			socket, other, err := peer.Greet(ctx, c.config.Dial, address, peer.Hello{Purpose: peer.Probe})
+			if err != nil {
+				return
+			}
+			socket.Close()
+			if other.Cluster != 0 && other.Cluster != welcomed.cluster {
+				conflicts[i] = final("%s is in cluster %d, but %s is in cluster %d: every --lookupd-tcp-address must be of one cluster. "+
+					"Was an nsqlookupd started without --peer?", welcomed.address, welcomed.cluster, address, other.Cluster)
+			}
+		})
+	}
+	asking.Wait()
+	return cmp.Or(conflicts...)
+}
+
+// allFinal reports whether every address refuses for good. One alone may have passed to another cluster.
+func allFinal(reasons map[string]error) bool {
 	return !slices.ContainsFunc(slices.Collect(maps.Values(reasons)), func(err error) bool { return !isFinal(err) })
 }
 
@@ -97,9 +130,9 @@ func (c *Client) addresses() []string {
 func (c *Client) redial(ctx context.Context, address string, attempts chan<- attempt) {
 	hello := peer.Hello{Purpose: peer.Session, Cluster: c.cluster(), From: c.config.Node}
 	for began := time.Now(); ; {
-		socket, _, err := peer.Greet(ctx, c.config.Dial, address, hello)
+		socket, other, err := peer.Greet(ctx, c.config.Dial, address, hello)
 		select {
-		case attempts <- attempt{address, socket, err}:
+		case attempts <- attempt{address, socket, other.Cluster, err}:
 		case <-ctx.Done():
 			if err == nil {
 				socket.Close()

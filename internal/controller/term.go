@@ -68,6 +68,7 @@ func (m *Member) lead(ctx context.Context) {
 	for _, n := range m.fsm.state.Nodes() {
 		t.logged[n.ID] = n
 	}
+	history := chronicle{m.config.Logger, m.fsm.state.View()}
 	m.term.Store(t)
 	defer t.chores.Wait()
 	defer m.term.Store(nil)
@@ -82,6 +83,7 @@ func (m *Member) lead(ctx context.Context) {
 			return
 		case <-t.wake:
 		case <-ticker.C:
+			history.update(m.fsm.state)
 			t.tick(planner, time.Since(began))
 		}
 	}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"strings"
 
 	"example.com/strand/internal/admin"
 	"example.com/strand/internal/partition"
@@ -27,6 +28,9 @@ var (
 	ErrRegrown      = partition.ErrRegrown
 )
 
+// ErrInDoubt ends a publish that may or may not be stored.
+var ErrInDoubt = partition.ErrInDoubt
+
 // passing are the refusals that another try may get past.
 var passing = []error{ErrUnavailable, ErrNotLeader, ErrNotWritable}
 
@@ -48,5 +52,11 @@ type remoteError struct {
 	text string
 }
 
-func (e remoteError) Error() string { return e.text }
+func (e remoteError) Error() string {
+	if errors.Is(e.kind, ErrInDoubt) && !strings.Contains(e.text, ErrInDoubt.Error()) {
+		return ErrInDoubt.Error() + ": " + e.text
+	}
+	return e.text
+}
+
 func (e remoteError) Unwrap() error { return e.kind }

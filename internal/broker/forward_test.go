@@ -94,11 +94,12 @@ func TestUnansweredPublishIsInDoubt(t *testing.T) {
 	})
 }
 
-func TestNamedPartitionIsNotForwarded(t *testing.T) {
+func TestNamedPartitionIsForwardedOnlyWithNoClient(t *testing.T) {
 	simulateCluster(t, 3, 1, func(_ *testing.T, c *cluster) {
 		c.createTopic(1, 3, false)
 		via := c.others(0)[0]
-		via.wantFailure(via.begin(via.NewPublisher(nil), 0, "1"), broker.ErrNotLeader)
+		via.wantFailure(via.begin(via.NewPublisher(&broker.Client{}), 0, "1"), broker.ErrNotLeader)
+		via.receipt(via.begin(via.NewPublisher(nil), 0, "2"))
 	})
 }
 

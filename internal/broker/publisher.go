@@ -43,7 +43,8 @@ func (p *Publisher) Close() {
 
 // Publish stores, and keeps, a batch that a door built, with any headers set
 // by SetHeaders. A record with a key goes to its key's partition; the others go
-// together to number, which this node must lead. With message.AnyPartition the
+// together to number. A publisher with a client is refused a number that another
+// node leads, so that it looks the topic up again. With message.AnyPartition the
 // broker chooses, and creates a missing topic. The batch is forwarded as need be,
 // and held through an election. Either it returns an error or done is confirmed.
 func (p *Publisher) Publish(ctx context.Context, topic string, number message.Partition, batch message.Batch, done Confirmer) error {
@@ -64,14 +65,12 @@ func (p *Publisher) Publish(ctx context.Context, topic string, number message.Pa
 		e.number = p.choose(spec, turn)
 	} else if err := checkPartition(spec, number); err != nil {
 		return err
-	} else if !has.keys {
+	} else if !has.keys && p.client != nil {
 		// Refused while the router is busy, it could be sent again and overtake an earlier one.
 		if at := &spec.Partitions[number]; !at.Electing && at.Leader != p.b.self.ID && !t.router.busy.Load() {
 			return fmt.Errorf("%w: topic %s partition %d is led by node %d", ErrNotLeader, topic, number, at.Leader)
 		}
-		if p.client != nil {
-			e.sharded, e.born = true, p.client.Revision
-		}
+		e.sharded, e.born = true, p.client.Revision
 	}
 	return t.router.send(e)
 }

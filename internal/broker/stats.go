@@ -82,13 +82,16 @@ func (b *Broker) Publishers() []PublisherStats {
 	return stats
 }
 
+// mostProblems bounds what Health names, as one lost node can trouble every partition.
+const mostProblems = 10
+
 // Health returns what needs an operator, on the disk or in topics, or nil.
 func (b *Broker) Health(topics []TopicStats) error {
-	problems := []error{b.disk.Err()}
+	var problems []error
 	for _, t := range topics {
 		for number, p := range t.Partitions {
-			if p.Err != nil {
-				problems = append(problems, fmt.Errorf("topic %s partition %d: %w", t.Spec.Name, number, p.Err))
+			if err := cmp.Or(p.Err, p.Shortage); err != nil {
+				problems = append(problems, fmt.Errorf("topic %s partition %d: %w", t.Spec.Name, number, err))
 			}
 			for _, ch := range t.Spec.Channels {
 				for _, d := range p.Channels[ch.ID].Damage {
@@ -97,5 +100,8 @@ func (b *Broker) Health(topics []TopicStats) error {
 			}
 		}
 	}
-	return errors.Join(problems...)
+	if more := len(problems) - mostProblems; more > 0 {
+		problems = append(problems[:mostProblems], fmt.Errorf("and %d more", more))
+	}
+	return errors.Join(b.disk.Err(), errors.Join(problems...))
 }

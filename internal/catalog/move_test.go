@@ -15,9 +15,9 @@ func TestPlacingInZones(t *testing.T) {
 func TestPlacingWithNodesDown(t *testing.T) {
 	s := apply(t, cluster(t, 3, 3), down(3), CreateTopic{Name: "u", Partitions: 1, Replicas: 3})
 	equal(t, len(s.Topic("u").Partitions[0].Replicas), 2)
-	refuses(t, s, CreateTopic{Name: "v", Partitions: 1, MinInSync: 3}, ErrInvalid, "only 2 of the cluster's 3 nodes are up")
-	refuses(t, apply(t, s, down(2)), CreateTopic{Name: "v", Partitions: 1}, ErrInvalid, "needs 2 in sync")
-	refuses(t, s, GrowTopic{"t", 2}, ErrInvalid, "needs 2 in sync")
+	refuses(t, s, CreateTopic{Name: "v", Partitions: 1, MinInSync: 3}, ErrTooFewNodes, "only 2 of the cluster's 3 nodes are up")
+	refuses(t, apply(t, s, down(2)), CreateTopic{Name: "v", Partitions: 1}, ErrTooFewNodes, "needs 2 in sync")
+	refuses(t, s, GrowTopic{"t", 2}, ErrTooFewNodes, "needs 2 in sync")
 	apply(t, s, CreateTopic{Name: "v", Partitions: 1, MinInSync: 1})
 }
 

@@ -2,9 +2,13 @@ package catalog
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 )
+
+// ErrTooFewNodes refuses new partitions until more nodes are up.
+var ErrTooFewNodes = errors.New("too few nodes are up")
 
 // place returns placements for n more partitions of t.
 func (s *tables) place(t *Topic, n int) ([]Placement, error) {
@@ -12,7 +16,7 @@ func (s *tables) place(t *Topic, n int) ([]Placement, error) {
 	nodes := all.Where(Node.Available)
 	if needed := max(min(t.WantedInSync(), all.Size()), 1); len(nodes) < needed {
 		return nil, fmt.Errorf("%w: topic %q needs %d in sync to take a publish, and only %d of the cluster's %d nodes are up",
-			ErrInvalid, t.Name, needed, len(nodes), all.Size())
+			ErrTooFewNodes, t.Name, needed, len(nodes), all.Size())
 	}
 	scales := Scales{nodes, NewLoad(), s.loadBeside(t)}
 	scales.Topic.AddTopic(t, 1)

@@ -7,6 +7,7 @@ import (
 )
 
 type clusterReply struct {
+	Quorum bool           `json:"quorum"`
 	Stable bool           `json:"stable"`
 	Moving int            `json:"moving"`
 	Nodes  []clusterNode  `json:"nodes"`
@@ -47,9 +48,14 @@ type clusterPartition struct {
 	Awaits    string           `json:"waiting_for,omitzero"`
 }
 
+func (a *lookupAPI) hasQuorum() bool {
+	q, ok := a.cluster.(Quorum)
+	return !ok || q.HasQuorum()
+}
+
 func (a *lookupAPI) clusterStats(*request) (reply, error) {
-	view := a.cluster.Catalog().View()
-	answer := clusterReply{Stable: placement.Stable(a.cluster.Catalog(), view), Nodes: []clusterNode{}, Topics: []clusterTopic{}}
+	view, quorum := a.cluster.Catalog().View(), a.hasQuorum()
+	answer := clusterReply{Quorum: quorum, Stable: quorum && placement.Stable(a.cluster.Catalog(), view), Nodes: []clusterNode{}, Topics: []clusterTopic{}}
 	leaders, replicas := map[catalog.NodeID]int{}, map[catalog.NodeID]int{}
 	for _, t := range view.Topics {
 		row := clusterTopic{Name: t.Name, Replicas: t.Replicas}

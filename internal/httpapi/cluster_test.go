@@ -16,8 +16,8 @@ import (
 // cluster is a real nsqlookupd with real nodes. Its methods call the nsqlookupd.
 type cluster struct {
 	port
-	tcpAddress string
-	nodes      []*fixture
+	lookupd *lookupd.Lookupd
+	nodes   []*fixture
 }
 
 func startCluster(t *testing.T, nodes int) *cluster {
@@ -30,7 +30,7 @@ func startCluster(t *testing.T, nodes int) *cluster {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = l.Close() })
-	c := &cluster{port: port{t, l.HTTPAddress()}, tcpAddress: l.TCPAddress()}
+	c := &cluster{port: port{t, l.HTTPAddress()}, lookupd: l}
 	for range nodes {
 		c.add()
 	}
@@ -39,7 +39,7 @@ func startCluster(t *testing.T, nodes int) *cluster {
 
 func (c *cluster) add(edits ...func(*node.Config)) *fixture {
 	n, err := node.Start(c.t.Context(), configure(c.t, append(edits, func(config *node.Config) {
-		config.AllInOne, config.Lookupds = false, []string{c.tcpAddress}
+		config.AllInOne, config.Lookupds = false, []string{c.lookupd.TCPAddress()}
 	})...))
 	if err != nil {
 		c.t.Fatal(err)
@@ -97,7 +97,7 @@ func TestOperationsOnAStandaloneNode(t *testing.T) {
 		p.completes("/topic/partition/expand?topic=t&partition_num=%d", 2<<i)
 		p.completes("/topic/meta/update?topic=t&replicator=1")
 		p.completes("/cluster/node/undrain?node=%s", f.address)
-		p.get("/cluster/stats").has("stable", "true", "moving", "0", "nodes.0.id", self, "nodes.0.up", "true",
+		p.get("/cluster/stats").has("quorum", "true", "stable", "true", "moving", "0", "nodes.0.id", self, "nodes.0.up", "true",
 			"nodes.0.tcp_address", `"`+f.node.TCPAddress()+`"`, "nodes.0.leaders", fmt.Sprint(2<<i), "topics.0.partitions.1",
 			`{"partition":1,"leader":`+self+`,"epoch":1,"electing":false,"writable":true,"replicas":[`+self+`],"in_sync":[`+self+`],"min_in_sync":1}`)
 	}
@@ -188,7 +188,7 @@ func TestOperationsWithANodeDown(t *testing.T) {
 	c.await("/nodes", "producers.#", 1.0)
 	c.get("/lookup?topic=t").has("producers.0.tcp_port", portOf(address))
 	c.get("/cluster/stats").has("stable", "false", "topics.0.partitions.0.writable", "false")
-	c.post("/topic/create?topic=v", "").fails(400, "INVALID_REQUEST", "only 1 of the cluster's 2 nodes are up")
+	c.post("/topic/create?topic=v", "").fails(503, "TOO_FEW_NODES", "only 1 of the cluster's 2 nodes are up")
 	c.post("/cluster/node/remove?remove_node="+address, "").fails(400, "INVALID_REQUEST", "only complete copy of t/0")
 	for _, wait := range []string{"0", "100ms"} {
 		c.post("/topic/meta/update?topic=t&replicator=2&wait="+wait, "").waitsFor(fmt.Sprintf("t/0: node %d, which is down", dead.id()))

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -11,6 +12,9 @@ import (
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/placement"
 )
+
+// proposeTimeout bounds the wait for a majority of the controllers.
+const proposeTimeout = 8 * time.Second
 
 // node reads a node's id, TCP address or HTTP address, and finds it among nodes.
 func (r *request) node(param string, nodes catalog.Roster) catalog.NodeID {
@@ -44,7 +48,9 @@ func (a *lookupAPI) propose(r *request, cmd catalog.Command) error {
 	if r.err != nil {
 		return r.err
 	}
-	return a.cluster.Propose(r.Context(), cmd)
+	ctx, cancel := context.WithTimeout(r.Context(), proposeTimeout)
+	defer cancel()
+	return a.cluster.Propose(ctx, cmd)
 }
 
 func (a *lookupAPI) drain(r *request, _ time.Time) (gauge, error) {

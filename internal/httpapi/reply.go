@@ -89,8 +89,12 @@ var translations = []struct {
 	code   string
 }{
 	{broker.ErrUnavailable, http.StatusServiceUnavailable, string(wire.NotWritable)},
+	{broker.ErrNotWritable, http.StatusServiceUnavailable, string(wire.NotWritable)},
+	{broker.ErrNotLeader, http.StatusServiceUnavailable, string(wire.NotLeader)},
+	{broker.ErrInDoubt, http.StatusServiceUnavailable, string(wire.PubFailed)},
 	{admin.ErrUnavailable, http.StatusServiceUnavailable, string(wire.NotWritable)},
 	{controller.ErrUnavailable, http.StatusServiceUnavailable, "NO_QUORUM"},
+	{catalog.ErrTooFewNodes, http.StatusServiceUnavailable, "TOO_FEW_NODES"},
 	{controller.ErrMemberNotFound, http.StatusNotFound, "MEMBER_NOT_FOUND"},
 	{broker.ErrBadPartition, http.StatusBadRequest, "INVALID_ARG_PARTITION"},
 	{broker.ErrEmpty, http.StatusBadRequest, "MSG_EMPTY"},

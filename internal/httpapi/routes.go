@@ -33,6 +33,10 @@ type Cluster interface {
 	SkipDamaged(ctx context.Context, topic, channel string) error
 }
 
+// Quorum reports whether the server hears from a leader of the controllers, and so has a current catalog.
+// A Cluster that does not embed one is its own controller.
+type Quorum interface{ HasQuorum() bool }
+
 // lookupAPI serves what both handlers have. self is where clients reach it.
 type lookupAPI struct {
 	cluster Cluster
@@ -45,10 +49,10 @@ type nodeAPI struct {
 	publisher *broker.Publisher
 }
 
-// NodeHandler serves nsqd's API and the lookup API. Clients that ask where to
-// send lookups are given self.
-func NodeHandler(b *broker.Broker, self catalog.Node) http.Handler {
-	lookup, node := &lookupAPI{b, self}, &nodeAPI{b, b.NewPublisher(nil)}
+// NodeHandler serves nsqd's API for b, and the lookup API for cluster. Clients that ask
+// where to send lookups are given self.
+func NodeHandler(b *broker.Broker, cluster Cluster, self catalog.Node) http.Handler {
+	lookup, node := &lookupAPI{cluster, self}, &nodeAPI{b, b.NewPublisher(nil)}
 	r := newRouter(lookup, b.Config().Logger)
 	r.get("/info", node.info)
 	r.get("/stats", node.stats)

@@ -100,7 +100,10 @@ func (f statsFilter) topicRow(s share, self catalog.NodeID) topicRow {
 		row.Messages += uint64(p.End)
 		row.Bytes += p.Bytes
 		row.DiskBytes += p.DiskBytes
-		row.Leader = row.Leader || t.Partitions[number].LedBy(self)
+		if t.Partitions[number].LedBy(self) {
+			row.Leader = true
+			row.Led++
+		}
 	}
 	row.BackendDepth = row.Depth
 	for _, ch := range t.Channels {

@@ -32,6 +32,7 @@ type topicRow struct {
 	Ordered      bool         `json:"is_multi_ordered"`
 
 	Partitions int   `json:"partition_num"`
+	Led        int   `json:"partitions_led"` // those that the row counts
 	Fsync      bool  `json:"fsync"`
 	DiskBytes  int64 `json:"disk_bytes"`
 }

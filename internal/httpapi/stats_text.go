@@ -16,8 +16,8 @@ func (s *statsReply) text() text {
 	}
 	b.WriteString(heading("Topics", len(s.Topics)))
 	for _, t := range s.Topics {
-		fmt.Fprintf(&b, "%s[%-15s] depth: %-5d be-depth: %-5d msgs: %-8d partitions: %d\n",
-			pauseMark(t.Paused), t.FullName, t.Depth, t.BackendDepth, t.Messages, t.Partitions)
+		fmt.Fprintf(&b, "%s[%-15s] depth: %-5d be-depth: %-5d msgs: %-8d partitions: %d led here: %d\n",
+			pauseMark(t.Paused), t.FullName, t.Depth, t.BackendDepth, t.Messages, t.Partitions, t.Led)
 		for _, ch := range t.Channels {
 			ch.writeText(&b)
 		}

@@ -90,7 +90,8 @@ func (l *Lookupd) serve(c *Config) {
 	cluster := struct {
 		*admin.Admin
 		httpapi.Membership
-	}{admin.New(l.member, admin.Remote(l.member, peer.TCP, l.self.ID)), l.member}
+		httpapi.Quorum
+	}{admin.New(l.member, admin.Remote(l.member, peer.TCP, l.self.ID)), l.member, l.member}
 	api := httpapi.LookupHandler(cluster, daemon.At(l.self, l.http), c.Logger)
 	l.parts.Serve(map[net.Listener]daemon.Door{l.http: httpapi.NewServer(l.fresh(api), c.Logger)})
 

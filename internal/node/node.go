@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"path/filepath"
+	"sync"
 
 	"example.com/strand/internal/admin"
 	"example.com/strand/internal/broker"
@@ -28,6 +30,8 @@ const ReadyMessage = daemon.ReadyMessage
 type Node struct {
 	tcp, http, lookup net.Listener // lookup may be nil
 	broker            *broker.Broker
+	quorum            httpapi.Quorum // nil if standalone
+	web               web
 	parts             *daemon.Parts
 }
 
@@ -41,6 +45,7 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	if err := n.listen(&c); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
+	n.serveWeb(c.Broker.Logger)
 	if err := n.open(ctx, &c); err != nil {
 		return nil, errors.Join(fmt.Errorf("--data-path %s: %w", c.DataPath, err), n.Close())
 	}
@@ -52,7 +57,7 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	if n.lookup != nil {
 		attrs = append(attrs, "lookup", n.LookupAddress())
 	}
-	c.Broker.Logger.Info(ReadyMessage, append(attrs, "broadcast", n.broker.Self().BroadcastAddress, "data", c.DataPath)...)
+	c.Broker.Logger.Info(ReadyMessage, append(attrs, "broadcast", n.broker.Self().BroadcastAddress, "node", n.broker.Self().ID, "data", c.DataPath)...)
 	return n, nil
 }
 
@@ -113,16 +118,40 @@ func (n *Node) open(ctx context.Context, c *Config) error {
 		return err
 	}
 	n.parts.OnClose(n.broker.Close)
-	n.parts.Watch(n.broker.Failed())
+	n.watchBroker(c.Broker.Logger)
 	return nil
 }
 
+// watchBroker passes on why the broker cannot go on. Removal is no error, as an operator asked for it.
+func (n *Node) watchBroker(logger *slog.Logger) {
+	var watching sync.WaitGroup
+	stop := make(chan struct{})
+	watching.Go(func() {
+		select {
+		case err := <-n.broker.Failed():
+			if id := n.broker.Self().ID; n.broker.Catalog().View().Removed.Has(id) {
+				logger.Info("stopping, as this node was removed from the cluster", "node", id)
+				err = nil
+			}
+			n.parts.Fail(err)
+		case <-stop:
+		}
+	})
+	n.parts.OnClose(func() error {
+		close(stop)
+		watching.Wait()
+		return nil
+	})
+}
+
 func (n *Node) join(ctx context.Context, c *Config, identity datadir.Identity) (admin.Controller, error) {
+	n.web.shut("this nsqd is waiting for a majority of the nsqlookupds; its log says why")
 	client, err := controller.Join(ctx, controller.JoinConfig{
 		Addresses: c.Lookupds, Node: identity.Node, Cluster: identity.Cluster, Seen: identity.Catalog,
 		Dial: peer.TCP, Logger: c.Broker.Logger,
 	})
 	if err == nil {
+		n.quorum = client
 		n.parts.OnClose(client.Close)
 		n.parts.Watch(client.Failed())
 	}
@@ -139,18 +168,14 @@ func (n *Node) standAlone(ctx context.Context, c *Config, id catalog.NodeID) (ad
 
 // serve opens the TCP door first, since other nodes need it while the logs are read.
 func (n *Node) serve(ctx context.Context, c *Config) error {
+	n.web.shut("this nsqd is reading its logs")
 	n.parts.Serve(map[net.Listener]daemon.Door{n.tcp: nsqserver.New(n.broker, c.TCP)})
 	select {
 	case <-n.broker.Loaded():
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	self, logger := n.broker.Self(), c.Broker.Logger
-	doors := map[net.Listener]daemon.Door{n.http: httpapi.NewServer(httpapi.NodeHandler(n.broker, daemon.At(self, n.http)), logger)}
-	if n.lookup != nil {
-		doors[n.lookup] = httpapi.NewServer(httpapi.LookupHandler(n.broker, daemon.At(self, n.lookup), logger), logger)
-	}
-	n.parts.Serve(doors)
+	n.openWeb(c.Broker.Logger)
 	n.parts.OnClose(func() error {
 		n.broker.HandOver()
 		return nil
@@ -176,6 +201,7 @@ func (n *Node) LookupAddress() string {
 func (n *Node) Broker() *broker.Broker { return n.broker }
 
 // Failed yields an error if a door stops taking connections before Close, or the cluster refuses the node.
+// It yields nil once the node has been removed from its cluster.
 func (n *Node) Failed() <-chan error { return n.parts.Failed() }
 
 // Close hands over what the node leads, answers the publishes under way, writes what is queued and releases

@@ -1,6 +1,8 @@
 package partition
 
 import (
+	"fmt"
+
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
 	"example.com/strand/internal/message"
@@ -15,6 +17,7 @@ type Stats struct {
 	Bytes      uint64         // of all the records ever stored
 	DiskBytes  int64
 	Err        error // why it takes no writes
+	Shortage   error // why it takes no publishes, for want of replicas
 	Channels   map[catalog.ChannelID]ChannelStats
 }
 
@@ -39,6 +42,11 @@ func (p *Partition) Stats() Stats {
 	s := Stats{
 		Leads: true, Start: extent.Start, End: p.end.Offset, Bytes: uint64(p.end.Position), DiskBytes: extent.Bytes, Err: p.stopped,
 		Channels: make(map[catalog.ChannelID]ChannelStats, len(p.channels)),
+	}
+	if p.stalled {
+		s.Shortage = errStalled
+	} else if at := p.placement(); at.Short() {
+		s.Shortage = fmt.Errorf("%w (%d of the %d needed)", errShort, len(at.InSync), at.MinInSync)
 	}
 	unclaimed := extent.Start
 	for _, ch := range p.channels {

@@ -1,0 +1,54 @@
+package node
+
+import (
+	"log/slog"
+	"net"
+	"sync"
+
+	"example.com/strand/internal/daemon"
+	"example.com/strand/internal/httpapi"
+)
+
+// web is the node's HTTP doors. They answer from the start, if only to say what the node waits for.
+type web struct {
+	api, lookup httpapi.Gate
+	doors       map[net.Listener]daemon.Door
+}
+
+func (n *Node) serveWeb(logger *slog.Logger) {
+	w := &n.web
+	w.shut("this nsqd is opening its data folder")
+	w.doors = map[net.Listener]daemon.Door{n.http: httpapi.NewServer(&w.api, logger)}
+	if n.lookup != nil {
+		w.doors[n.lookup] = httpapi.NewServer(&w.lookup, logger)
+	}
+	n.parts.Serve(w.doors)
+}
+
+func (w *web) shut(reason string) {
+	w.api.Shut(reason)
+	w.lookup.Shut(reason)
+}
+
+func (n *Node) openWeb(logger *slog.Logger) {
+	self, cluster := n.broker.Self(), httpapi.Cluster(n.broker)
+	if n.quorum != nil {
+		cluster = struct {
+			httpapi.Cluster
+			httpapi.Quorum
+		}{cluster, n.quorum}
+	}
+	n.web.api.Open(httpapi.NodeHandler(n.broker, cluster, daemon.At(self, n.http)))
+	if n.lookup != nil {
+		n.web.lookup.Open(httpapi.LookupHandler(cluster, daemon.At(self, n.lookup), logger))
+	}
+	// Though older than the broker, the doors must now close before it.
+	n.parts.OnClose(func() error {
+		var closing sync.WaitGroup
+		for _, door := range n.web.doors {
+			closing.Go(door.Close)
+		}
+		closing.Wait()
+		return nil
+	})
+}

@@ -69,6 +69,7 @@ func readFolder(t *testing.T, dir string) (stored, error) {
 func (s stored) conflict(other stored) segment.Index {
 	for i := max(s.first, other.first); i <= min(s.tip.Index, other.tip.Index); i++ {
 		a, b := s.entries[i-s.first], other.entries[i-other.first]
+		a.Commit, b.Commit = 0, 0 // each replica records no more than it had synced
 		if a.Header != b.Header || !bytes.Equal(a.Payload, b.Payload) {
 			return i
 		}

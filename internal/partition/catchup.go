@@ -14,19 +14,19 @@ func (p *Partition) catchUp(peer *replication.Peer) {
 	if !peer.HasRoom() {
 		return
 	}
-	f, session, rebuild, from := p.feeds[peer.Node], peer.Session, peer.Rebuild, peer.Sent+1
+	f, rebuild, from := p.feeds[peer.Node], peer.Rebuild, peer.Sent+1
 	f.reading = true
 	p.env.Go(func() {
 		piece := p.readPiece(rebuild, from, f.hint)
-		p.resume(peer, session, func() { p.sendPiece(peer, f, &piece) })
+		p.resume(peer, f, func() { p.sendPiece(peer, f, &piece) })
 	})
 }
 
-// resume runs f and goes on shipping, unless the session has ended.
-func (p *Partition) resume(peer *replication.Peer, session replication.Session, f func()) {
+// resume runs next and goes on shipping, unless the session that f feeds has ended.
+func (p *Partition) resume(peer *replication.Peer, f *feed, next func()) {
 	p.withPeer(peer.Node, func(now *replication.Peer) {
-		if now == peer && peer.Session == session {
-			f()
+		if now == peer && peer.Session != 0 && p.feeds[peer.Node] == f {
+			next()
 			p.ship(peer)
 		}
 	})
@@ -79,10 +79,9 @@ func (p *Partition) sendPiece(peer *replication.Peer, f *feed, r *piece) {
 		// What came after the session began is not paced, or under a faster load it would
 		// never catch up. Nor is a follower that publishes are waiting for.
 		if !r.final && peer.Sent < peer.Backlog && !peer.InSync() && p.leader.MayConfirm() {
-			session := peer.Session
 			f.reading = true
 			p.env.AfterFunc(p.env.Throttle.spend(p.env.Now().Mono, bytes), func() {
-				p.resume(peer, session, func() { f.reading = false })
+				p.resume(peer, f, func() { f.reading = false })
 			})
 		}
 	}

@@ -126,7 +126,7 @@ func (r *Replica) obey(topic *catalog.Topic, inbox []*replication.Message) {
 	if err == nil {
 		err = r.store(entries)
 	}
-	if err != nil || len(entries) > 0 {
+	if err != nil || len(entries) > 0 || r.journal.last() >= r.goal {
 		r.complain("cannot follow the leader; trying again", err)
 	}
 	if err != nil {
@@ -254,6 +254,11 @@ func (r *Replica) store(entries []segment.Entry) error {
 			return err
 		}
 		j.durable = j.end.Index
+	}
+	// Recovery takes a bad entry at or below a recorded commit index for damage. While
+	// this replica is behind, the leader's index could make a torn write look so.
+	for i := range entries {
+		entries[i].Commit = min(entries[i].Commit, j.durable)
 	}
 	if err := j.log.Append(entries); err != nil {
 		return err

@@ -125,7 +125,7 @@ func (l *Leader) Greet(p *Peer, m *Message, own *Outline, ownDamaged bool) {
 		p.Sent = 0
 	}
 	p.synced, p.short = p.Sent, p.Sent < l.committed
-	p.unfit = p.unfit || m.Damaged && !ownDamaged || m.Log.Last < l.placement.Confirmed
+	p.unfit = p.unfit || p.Rebuild && (m.Damaged || m.Log.Last >= own.First) || m.Log.Last < l.placement.Confirmed
 	l.advance()
 }
 

@@ -33,7 +33,7 @@ type Peer struct {
 	unlinked bool
 	lost     bool // its session ended, and it has not begun another
 	short    bool // it came back without entries that were committed
-	// unfit says that it came back damaged, or without entries that were confirmed.
+	// unfit says that it may lack entries that were confirmed, or will once it is emptied.
 	unfit, denounced bool // and that a proposal has said so
 	eligible         bool // in the catalog
 	watch

@@ -63,8 +63,9 @@ func (w *world) runFor(d time.Duration) {
 		case p.paused || e.need != memory && p.syncing != nil:
 			p.parked = append(p.parked, e)
 		default:
-			w.perform(e)
-			p.unpark()
+			if w.perform(e); p.syncing == nil {
+				p.unpark()
+			}
 		}
 		if w.scheduled > mostEvents {
 			w.fail(progress, "the cluster is busy without end")
@@ -90,7 +91,7 @@ func (w *world) perform(e *event) {
 
 // unpark puts events back in the places that they had, so that links keep their order.
 func (p *process) unpark() {
-	if p.paused || p.syncing != nil {
+	if p.paused {
 		return
 	}
 	for _, e := range p.parked {

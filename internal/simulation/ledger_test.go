@@ -146,7 +146,8 @@ func (s *shard) synced(id catalog.NodeID, file []byte) {
 // enter finds or adds an entry. An index and an epoch name one entry, and all before it.
 func (s *shard) enter(id catalog.NodeID, before *entry, header, payload []byte) *entry {
 	name := entryID{segment.Index(be.Uint64(header[16:])), segment.Epoch(be.Uint32(header[72:]))}
-	fields := header[markerBytes : headerBytes-crcBytes]
+	fields := bytes.Clone(header[markerBytes : headerBytes-crcBytes])
+	clear(fields[24-markerBytes:][:8]) // the commit index is each replica's own
 	if e := s.entries[name]; e != nil {
 		if e.before != before || !bytes.Equal(e.header[:], fields) {
 			s.fail("node %d's log differs from another's at or before entry %v, which both have", id, name)

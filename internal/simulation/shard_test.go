@@ -131,6 +131,9 @@ func (s *shard) checkLeader(r *replica) {
 	}
 	s.w.tell("%s node %d leads in epoch %d from %v", s.dir, r.p.id, p.Epoch, log.entryID)
 	if s.leaders[p.Epoch] = r.p.id; p.Epoch < s.begun {
+		if p.Rewound != 0 && !slices.Contains(s.rewinds, p.Rewound) { // it heard of its election only after the next
+			s.rewinds = append(s.rewinds, p.Rewound)
+		}
 		return
 	}
 	// A member that was alone in sync can lose what it alone committed.

@@ -74,8 +74,11 @@ func TestCopiedFolderIsRefusedUntouched(t *testing.T) {
 	publish := r.oneKeyPublisher()
 	must(t, publish("before"))
 	leader, _ := r.roles()
-	copied := t.TempDir()
-	must(t, os.CopyFS(copied, os.DirFS(leader.DataPath)))
+	var copied string
+	r.await("a copy in which no file was renamed meanwhile", func(stats) bool {
+		copied = t.TempDir()
+		return os.CopyFS(copied, os.DirFS(leader.DataPath)) == nil
+	})
 	mustRefuseFolder(t, copied, "duplicate identity", r.joiningFlags()...)
 	if got := r.stable().Node(leader.ID()).TCPAddress; got != leader.TCPAddress {
 		t.Errorf("the node is listed at %s, want %s", got, leader.TCPAddress)

@@ -63,6 +63,11 @@ func TestFetchThatOutlivesItsLeaderGetsNothing(t *testing.T) {
 	r.Place(topic(1))
 	p, _ := r.Leader()
 	done := make(wait, 1)
+	confirmed := func() {
+		if err := <-done; err != nil {
+			t.Fatal(err)
+		}
+	}
 	var b message.Batch
 	for range 1000 {
 		b.Add(&message.Record{Body: []byte("x")})
@@ -70,7 +75,7 @@ func TestFetchThatOutlivesItsLeaderGetsNothing(t *testing.T) {
 	if err := p.Publish(b, done); err != nil {
 		t.Fatal(err)
 	}
-	<-done
+	confirmed()
 	terms := Terms{Timeout: time.Minute, MaxTimeout: time.Minute}
 	old, _ := p.Attach(1, terms, sink{})
 	slow.Store(true)
@@ -85,13 +90,13 @@ func TestFetchThatOutlivesItsLeaderGetsNothing(t *testing.T) {
 	r.Place(topic(2))
 	p, _ = r.Leader()
 	p.Settle(done)
-	<-done
+	confirmed()
 	c, _ := p.Attach(1, terms, sink{})
 	c.Fetch(nil, 1000)
 	for i := range 300 {
 		c.Finish(message.AppendID(nil, message.NewID(0, message.Offset(2*i))), nil)
 		p.Settle(done)
-		<-done
+		confirmed()
 		time.Sleep(time.Millisecond)
 	}
 	<-fetched

@@ -12,6 +12,10 @@ func TestFailoverRows(t *testing.T) {
 	server := proctest.Programs(t).NSQD
 	for _, r := range failoverRows {
 		t.Run(r.name, func(t *testing.T) {
+			if r.name == "failover-youzan" && proctest.DetectsRaces() {
+				proctest.RunWithoutDetector(t)
+				return
+			}
 			s := r.systems[0]
 			if r.shape.Keys > 0 {
 				s = strand16x3 // a thousand partitions take too long to make

@@ -62,8 +62,8 @@ func (b *Broker) vacate(topic string) {
 	ctx, cancel := context.WithTimeout(b.running, leavePatience)
 	defer cancel()
 	for _, ch := range t.unused() {
-		if b.Propose(ctx, catalog.LeaveChannel{Topic: topic, Channel: ch.Name, ID: ch.ID, User: b.self.ID}) == nil {
-			_, _ = b.reconcile(topic) // failures are logged
-		}
+		err := b.Propose(ctx, catalog.LeaveChannel{Topic: topic, Channel: ch.Name, ID: ch.ID, User: b.self.ID})
+		t.leaving.Store(err != nil) // an answer comes after those to all earlier commands
+		_, _ = b.reconcile(topic)   // failures are logged
 	}
 }

@@ -115,7 +115,7 @@ func (t *Topic) channelFor(ctx context.Context, req Request) (catalog.Channel, e
 		return exists && ch.Settled && (!req.Ordered || ch.Order != catalog.OrderNone) &&
 			(!message.Ephemeral(ch.Name) || slices.Contains(ch.Users, self))
 	}
-	if ready() {
+	if ready() && (!message.Ephemeral(ch.Name) || !t.leaving.Load()) {
 		return ch, nil
 	}
 	err := t.b.OpenChannel(ctx, catalog.CreateChannel{Topic: t.name, Channel: req.Channel, Ordered: req.Ordered, User: self})

@@ -34,6 +34,8 @@ type Topic struct {
 	fs     vfs.FS
 	view   atomic.Pointer[view]
 	router router
+	// leaving says that a LeaveChannel had no answer, and may yet take effect.
+	leaving atomic.Bool
 
 	mu       sync.Mutex
 	closed   bool

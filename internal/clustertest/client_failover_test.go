@@ -37,6 +37,9 @@ func TestClassicClientsRideThroughAFailover(t *testing.T) {
 }
 
 func TestYouzanClientsRideThroughAFailover(t *testing.T) {
+	if ranWithoutDetector(t) {
+		return
+	}
 	for _, ordered := range []bool{false, true} {
 		t.Run(fmt.Sprint("ordered=", ordered), func(t *testing.T) {
 			r, tr := startRig(t, setup{partitions: 2}), newTraffic(t)

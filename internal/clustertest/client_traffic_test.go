@@ -14,6 +14,7 @@ import (
 	youzan "github.com/youzan/go-nsq"
 
 	"example.com/strand/clients/nsq"
+	"example.com/strand/internal/proctest"
 	"example.com/strand/internal/workload"
 )
 
@@ -192,6 +193,15 @@ func (tr *traffic) classicConsumer() *gonsq.Consumer {
 	c.AddConcurrentHandlers(gonsq.HandlerFunc(func(m *gonsq.Message) error { return tr.receive(m.Body) }), 4)
 	tr.t.Cleanup(func() { c.Stop(); <-c.StopChan })
 	return c
+}
+
+// ranWithoutDetector begins a test in which a youzan producer meets a routing error.
+func ranWithoutDetector(t *testing.T) bool {
+	if proctest.DetectsRaces() {
+		inTurn(t)
+		proctest.RunWithoutDetector(t)
+	}
+	return proctest.DetectsRaces()
 }
 
 func youzanConfig() *youzan.Config {

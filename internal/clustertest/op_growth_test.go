@@ -113,6 +113,9 @@ func TestLeaderDiesWhileItsTopicGrows(t *testing.T) {
 }
 
 func TestGrowthKeepsTheOrderOfStockKeys(t *testing.T) {
+	if ranWithoutDetector(t) {
+		return
+	}
 	r, tr := startRig(t, setup{}), newTraffic(t)
 	lookup := r.LookupAddresses()[0]
 	must(t, tr.classicConsumer().ConnectToNSQLookupd(lookup))
@@ -137,6 +140,9 @@ func TestGrowthKeepsTheOrderOfStockKeys(t *testing.T) {
 // The routing error makes the producer forget that partition. A key that leads
 // there then finds no node, which makes it look the topic up at once.
 func TestGrowthKeepsTheOrderOfAProducerThatShards(t *testing.T) {
+	if ranWithoutDetector(t) {
+		return
+	}
 	r, tr := startRig(t, setup{partitions: 2}), newTraffic(t)
 	lookup := r.LookupAddresses()[0]
 	tr.youzanConsumer(lookup, true)

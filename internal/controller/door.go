@@ -81,7 +81,7 @@ func (m *Member) welcome(socket net.Conn) error {
 		_, _ = io.WriteString(socket, "E_BAD_PROTOCOL this is the TCP port of Strand's nsqlookupd, for its own members and nodes; lookups use its HTTP port\n")
 		return fmt.Errorf("it starts with %q, which is not Strand's peer protocol", magic)
 	}
-	var t *term
+	t := m.term.Load() // before the hello is made, so that a session's welcome names the cluster
 	hello, err := peer.Welcome(socket, socket, m.hello(""), func(hello peer.Hello) error {
 		switch {
 		case hello.Purpose == peer.Probe, hello.Purpose == peer.Call:
@@ -90,7 +90,7 @@ func (m *Member) welcome(socket net.Conn) error {
 				return errWithdrawn
 			}
 		case hello.Purpose == peer.Session && hello.From != 0:
-			if t = m.term.Load(); t == nil {
+			if t == nil || t != m.term.Load() {
 				return m.redirect()
 			}
 		default:

@@ -66,7 +66,7 @@ func (p *Partition) receive(from catalog.NodeID, m *replication.Message) {
 			p.leader.Acked(peer, m.Index)
 			p.ship(peer)
 		case m.Kind == replication.Bye:
-			p.cramped = p.cramped || m.Full
+			p.cramped = p.cramped || m.Full && !p.placement().Joining(from) // a newcomer has nothing to free
 			peer.Lose()
 		}
 	})

@@ -5,13 +5,15 @@ import (
 	"slices"
 	"time"
 
+	"example.com/strand/internal/admin"
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
 )
 
 const (
 	// catchUpPatience is how long a stopping node waits for others to be able to do without it.
 	catchUpPatience  = 20 * time.Second
-	settlePatience   = time.Second
+	resignPatience   = 5 * time.Second
 	handOverPatience = 3 * time.Second
 )
 
@@ -24,13 +26,50 @@ func (b *Broker) HandOver() {
 	if !b.awaitNone(catchUpPatience, nil, b.neededForNow) {
 		b.config.Logger.Warn("stopping although other replicas have yet to catch up")
 	}
-	ctx, cancel := context.WithTimeout(b.running, settlePatience)
-	defer cancel()
-	topics := b.allTopics()
-	inParallel(len(topics), func(i int) { topics[i].settle(ctx) })
+	b.resignInTurn()
 	if !b.awaitNone(handOverPatience, catalog.StopNode{Node: b.self.ID, Life: b.self.Life}, b.handingOver) {
 		b.config.Logger.Warn("stopping without handing every partition over")
 	}
+}
+
+// resignInTurn hands partitions over a few at a time. Each election costs every
+// replica a sync, so a thousand at once would all take as long as the last.
+func (b *Broker) resignInTurn() {
+	ctx, cancel := context.WithTimeout(b.running, resignPatience)
+	defer cancel()
+	topics := b.allTopics()
+	inParallel(len(topics), func(n int) {
+		t := topics[n]
+		var led []message.Partition
+		for i, p := range t.Spec().Partitions {
+			if b.handingOver(p) {
+				led = append(led, message.Partition(i))
+			}
+		}
+		for few := range slices.Chunk(led, catalog.ElectionsAtOnce) {
+			if t.resign(ctx, few) != nil {
+				return
+			}
+		}
+	})
+}
+
+func (t *Topic) resign(ctx context.Context, numbers []message.Partition) error {
+	_, _ = t.onEach(ctx, admin.Task{Verb: admin.Settle, Partitions: numbers}) // which logs the latest acknowledgements
+	spec, c := t.Spec(), t.b.Catalog()
+	var batch catalog.Batch
+	for _, number := range numbers {
+		if p := &spec.Partitions[number]; p.LedBy(t.b.self.ID) {
+			batch.Commands = append(batch.Commands, catalog.Resign{Ref: spec.Ref(number), Epoch: p.Epoch})
+		}
+	}
+	if err := t.b.Propose(ctx, batch); err != nil {
+		return err
+	}
+	return c.Await(ctx, func() bool {
+		now := c.Topic(t.name)
+		return now == nil || now.ID != t.id || !slices.ContainsFunc(numbers, func(n message.Partition) bool { return now.Partitions[n].Electing })
+	})
 }
 
 // awaitNone proposes cmd, if there is one, and reports whether in time no partition matches.

@@ -24,6 +24,9 @@ func (v Vote) compare(w Vote) int {
 	return cmp.Or(cmp.Compare(v.LastEpoch, w.LastEpoch), cmp.Compare(v.Last, w.Last))
 }
 
+// ElectionsAtOnce is how many planned elections can be held together, and all be brief.
+const ElectionsAtOnce = 16
+
 // Patience says how long an election has gone on.
 type Patience uint8
 

@@ -33,6 +33,7 @@ func (r *round) mayResign(p *part) bool {
 func (r *round) resign(p *part, heir catalog.NodeID) {
 	r.commands, p.idle = append(r.commands, catalog.Resign{Ref: p.ref, Epoch: p.Epoch, Heir: heir}), false
 	p.history.heir, p.history.resigned = heir, p.Epoch
+	r.resignations++
 	for _, l := range []catalog.Load{p.scales.Topic, p.scales.Cluster} {
 		l.Leaders[p.Leader]--
 		l.Leaders[heir]++
@@ -76,7 +77,7 @@ func (r *round) level(parts []part, leads map[catalog.NodeID]int, allowed func(*
 			l.offers[pass{p.Leader, heir}] = append(l.offers[pass{p.Leader, heir}], p)
 		}
 	}
-	for chain := l.next(); chain != nil && !r.full(); chain = l.next() {
+	for chain := l.next(); chain != nil && !r.full() && r.resignations < 2*catalog.ElectionsAtOnce; chain = l.next() {
 		offered := make([]*part, len(chain))
 		for i, link := range chain {
 			offered[i] = l.offer(link)

@@ -50,7 +50,7 @@ func TestCatchUpsAreBounded(t *testing.T) {
 	w.require(planned[catalog.StartMove](w) == maxCatchUps && planned[catalog.CancelMove](w) == 0, "a slow node is left to it")
 }
 
-func TestLeadersReturnInBulkOnceANodeIsSteady(t *testing.T) {
+func TestLeadersReturnInTurnOnceANodeIsSteady(t *testing.T) {
 	w := plain(t, 3)
 	w.create("t", 300, 3)
 	w.settle()
@@ -62,6 +62,8 @@ func TestLeadersReturnInBulkOnceANodeIsSteady(t *testing.T) {
 		w.run(steadyAfter - tick)
 	}
 	w.require(len(w.planned) == 0 && !w.stable(), "a node that keeps restarting gets nothing")
+	w.run(2 * tick)
+	w.require(len(w.planned) == 2*catalog.ElectionsAtOnce, "each plan moves only some")
 	w.run(4 * tick)
 	w.isEven()
 	w.settle()

@@ -25,7 +25,8 @@ type round struct {
 	parts   []part
 	topics  [][]part // parts, cut up by topic
 
-	commands []catalog.Command
+	commands     []catalog.Command
+	resignations int // among them
 }
 
 // part is a partition that is not ephemeral.

@@ -131,7 +131,7 @@ var failoverRows = []row{
 	failoverRow("failover-kill-1000", steadyKeyed, strand1000x3, failover.KillLeader, time.Second),
 	failoverRow("failover-pause", steady, strand3, failover.PauseLeader, 2*time.Second),
 	failoverRow("failover-restart", steady, strand3, failover.RollingRestart, 100*time.Millisecond),
-	failoverRow("failover-restart-1000", steadyKeyed, strand1000x3, failover.RollingRestart, time.Second),
+	failoverRow("failover-restart-1000", steadyKeyed, strand1000x3, failover.RollingRestart, 100*time.Millisecond),
 	failoverRow("failover-youzan", steady, strandYouzan3, failover.KillLeader, 2500*time.Millisecond),
 }
 

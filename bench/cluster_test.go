@@ -12,6 +12,7 @@ func TestFailoverRows(t *testing.T) {
 	server := proctest.Programs(t).NSQD
 	for _, r := range failoverRows {
 		t.Run(r.name, func(t *testing.T) {
+			t.Parallel() // they mostly wait
 			if r.name == "failover-youzan" && proctest.DetectsRaces() {
 				proctest.RunWithoutDetector(t)
 				return

@@ -96,19 +96,10 @@ func (p *Placement) longest(v Vote) bool {
 
 // prefer ranks two votes that may both lead.
 func (s *tables) prefer(p *Placement, v, w Vote) int {
-	by := func(good func(NodeID) bool) int {
-		switch {
-		case good(v.Node) == good(w.Node):
-			return 0
-		case good(v.Node):
-			return 1
-		}
-		return -1
-	}
 	return cmp.Or(
-		by(func(node NodeID) bool { return !s.nodes[node].Stopping }),
-		by(func(node NodeID) bool { return node == p.Heir }),
-		by(func(node NodeID) bool { return node != p.Leader }),
+		By(v.Node, w.Node, func(node NodeID) bool { return !s.nodes[node].Stopping }),
+		By(v.Node, w.Node, func(node NodeID) bool { return node == p.Heir }),
+		By(v.Node, w.Node, func(node NodeID) bool { return node != p.Leader }),
 		v.compare(w),
 		cmp.Compare(slices.Index(p.Replicas, w.Node), slices.Index(p.Replicas, v.Node)),
 	)

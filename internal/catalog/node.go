@@ -46,3 +46,14 @@ func (n Node) Lost() bool { return n.Down && n.Removing }
 
 // Available reports whether the node may be given more work.
 func (n Node) Available() bool { return n.ID != 0 && !n.Down && !n.Stopping && !n.Draining }
+
+// By orders the node of which is holds after the one of which it does not.
+func By(a, b NodeID, is func(NodeID) bool) int {
+	switch {
+	case is(a) == is(b):
+		return 0
+	case is(a):
+		return 1
+	}
+	return -1
+}

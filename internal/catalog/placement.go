@@ -57,7 +57,7 @@ func (p *Placement) Members() []NodeID { return slices.Concat(p.InSync, p.Eligib
 
 // IsMember reports whether node may lead.
 func (p *Placement) IsMember(node NodeID) bool {
-	return slices.Contains(p.InSync, node) || slices.Contains(p.Eligible, node)
+	return p.Synced(node) || slices.Contains(p.Eligible, node)
 }
 
 // Holds reports whether node has a replica, or is getting one.
@@ -187,7 +187,7 @@ func (c SetInSync) apply(s *tables) error {
 	}
 	var inSync []NodeID
 	for _, node := range p.Replicas {
-		if slices.Contains(c.InSync, node) && (slices.Contains(p.InSync, node) || c.Lives[node] == s.nodes[node].Life) {
+		if slices.Contains(c.InSync, node) && (p.Synced(node) || c.Lives[node] == s.nodes[node].Life) {
 			inSync = append(inSync, node)
 		}
 	}

@@ -19,7 +19,7 @@ func (r *round) handOver(p *part) {
 	})
 	if len(heirs) > 0 && r.mayResign(p) {
 		r.resign(p, slices.MinFunc(heirs, func(a, b catalog.NodeID) int {
-			return cmp.Or(by(a, b, func(node catalog.NodeID) bool { return node != p.PinnedLeader }), p.scales.CompareLeaders(a, b))
+			return cmp.Or(catalog.By(a, b, func(node catalog.NodeID) bool { return node != p.PinnedLeader }), p.scales.CompareLeaders(a, b))
 		}))
 	}
 }

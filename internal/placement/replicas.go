@@ -64,8 +64,8 @@ func (r *round) rescue(p *part) {
 	}
 	from := slices.MaxFunc(missing, func(a, b catalog.NodeID) int {
 		return cmp.Or(
-			by(a, b, func(node catalog.NodeID) bool { return !p.Leaving(node) }),
-			by(a, b, func(node catalog.NodeID) bool { return r.nodes.Get(node).Down }),
+			catalog.By(a, b, func(node catalog.NodeID) bool { return !p.Leaving(node) }),
+			catalog.By(a, b, func(node catalog.NodeID) bool { return r.nodes.Get(node).Down }),
 		)
 	})
 	r.bringIn(p, from, catalog.ReasonReplace)
@@ -77,17 +77,6 @@ func (r *round) overdue(p *part, node catalog.NodeID) bool {
 		return r.gone[node] || r.unchanged(node, rescueDownAfter)
 	}
 	return r.unchanged(node, rescueUpAfter) && r.lasted(p.history.short.since, rescueUpAfter)
-}
-
-// by orders the node of which is holds after the one of which it does not.
-func by(a, b catalog.NodeID, is func(catalog.NodeID) bool) int {
-	switch {
-	case is(a) == is(b):
-		return 0
-	case is(a):
-		return 1
-	}
-	return -1
 }
 
 // repair gives p the replicas that its topic wants, on nodes that are to keep them.
@@ -127,11 +116,11 @@ func (r *round) awaitsSpare(p *part, from catalog.NodeID) bool {
 func (r *round) leastUseful(p *part) catalog.NodeID {
 	return slices.MaxFunc(p.Replicas, func(a, b catalog.NodeID) int {
 		return cmp.Or(
-			by(a, b, func(node catalog.NodeID) bool { return r.gone[node] }),
-			by(a, b, func(node catalog.NodeID) bool { return r.nodes.Get(node).Draining }),
-			by(a, b, func(node catalog.NodeID) bool { return !p.Synced(node) || r.nodes.Get(node).Down }),
-			by(a, b, func(node catalog.NodeID) bool { return node != p.PinnedLeader }),
-			by(a, b, func(node catalog.NodeID) bool { return node != p.Leader }),
+			catalog.By(a, b, func(node catalog.NodeID) bool { return r.gone[node] }),
+			catalog.By(a, b, func(node catalog.NodeID) bool { return r.nodes.Get(node).Draining }),
+			catalog.By(a, b, func(node catalog.NodeID) bool { return !p.Synced(node) || r.nodes.Get(node).Down }),
+			catalog.By(a, b, func(node catalog.NodeID) bool { return node != p.PinnedLeader }),
+			catalog.By(a, b, func(node catalog.NodeID) bool { return node != p.Leader }),
 			p.cost(a).Compare(p.cost(b)),
 		)
 	})
@@ -192,7 +181,7 @@ func (r *round) cheapen(p *part) {
 	var dearest catalog.Cost
 	for _, from := range p.Replicas {
 		cost, others := p.cost(from), p.staying(from)
-		if best.To != 0 && cmp.Or(cost.Compare(dearest), by(from, best.From, func(node catalog.NodeID) bool { return node != p.Leader })) <= 0 {
+		if best.To != 0 && cmp.Or(cost.Compare(dearest), catalog.By(from, best.From, func(node catalog.NodeID) bool { return node != p.Leader })) <= 0 {
 			continue
 		}
 		cheapest := cost

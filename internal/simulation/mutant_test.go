@@ -33,9 +33,6 @@ var mutants = []struct{ name, file, right, wrong string }{
 var brokenSafety = regexp.MustCompile(`seed \d+ breaks safety: .*`)
 
 func TestMistakesAreCaught(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it builds the simulation once for each mistake")
-	}
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			// One seed at a time, so that the first to fail is the lowest.

@@ -11,7 +11,6 @@ import (
 
 // Stats describes a partition.
 type Stats struct {
-	Leads      bool           // the rest, but for Err, is known only then
 	Start, End message.Offset // of the messages kept
 	Depth      uint64         // messages that no durable channel has yet
 	Bytes      uint64         // of all the records ever stored
@@ -40,7 +39,7 @@ func (p *Partition) Stats() Stats {
 	p.mu.Lock()
 	limit := p.limit()
 	s := Stats{
-		Leads: true, Start: extent.Start, End: p.end.Offset, Bytes: uint64(p.end.Position), DiskBytes: extent.Bytes, Err: p.stopped,
+		Start: extent.Start, End: p.end.Offset, Bytes: uint64(p.end.Position), DiskBytes: extent.Bytes, Err: p.stopped,
 		Channels: make(map[catalog.ChannelID]ChannelStats, len(p.channels)),
 	}
 	if p.stalled {

@@ -26,6 +26,16 @@ type Channel struct {
 	Settled bool `json:"settled,omitzero"`
 	// Users are the nodes that have consumers of an ephemeral channel.
 	Users []NodeID `json:"users,omitzero"`
+
+	Policy Policy `json:"policy,omitzero"`
+	// Filter is as filter.Filter prints it, or empty. The channel skips what does not match.
+	Filter string `json:"filter,omitzero"`
+	// FixedFilter says that an operator set the filter, so consumers need not bring it and cannot change it.
+	FixedFilter bool `json:"fixed_filter,omitzero"`
+	Traced      bool `json:"traced,omitzero"`
+	// Aside marks the channel that knows which dead letters have been sent back. It starts
+	// at the oldest message without being the first, and holds messages only while no other does.
+	Aside bool `json:"aside,omitzero"`
 }
 
 // Topic is a topic as it stood at one moment. Neither it nor its slices ever
@@ -49,6 +59,10 @@ type Topic struct {
 	// GrownAt is when the topic last grew while it kept order.
 	GrownAt Revision `json:"grown_at,omitzero"`
 	OwnHash bool     `json:"own_hash,omitzero"` // a producer has used a Hasher of its own
+
+	// RetentionBytes, unless zero, is the size above which a partition deletes finished messages of any age.
+	RetentionBytes int64 `json:"retention_bytes,omitzero"`
+	Traced         bool  `json:"traced,omitzero"`
 }
 
 // WantedInSync is the MinInSync of a partition that has had that many in sync.

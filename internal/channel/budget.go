@@ -1,6 +1,9 @@
 package channel
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // allowance is how many messages a window may hold back however spent the
 // budget is, so that one stuck channel stops no other.
@@ -36,4 +39,11 @@ func (s *share) hold(n int) {
 func (s *share) spent(n int) bool {
 	s.hold(n)
 	return n >= allowance && int64(s.charged) >= 8*s.budget.left.Load()
+}
+
+// Limits is how a node's windows treat delays.
+type Limits struct {
+	Threshold time.Duration // a longer delay waits in the index
+	Memory    *Budget       // of those that wait in memory; when it is spent, so does any other
+	Looping   int           // the fewest messages in a loop of short requeues that can throttle a channel
 }

@@ -243,6 +243,8 @@ type Stats struct {
 	Waiting                       int  // behind a key
 	Halted                        bool // at unreadable messages
 	OverBudget                    bool // reading has stopped until some are finished
+	Looping                       int  // requeued again and again, with short delays
+	Throttled                     bool // because of those
 }
 
 // Stats describes the window.

@@ -32,6 +32,10 @@ type Terms struct {
 	Sequential bool
 	// Standby has the consumer served only while the channel has no other kind.
 	Standby bool
+
+	Tag    string // it gets the messages with this dispatch tag, and no others
+	Filter string // as in catalog.Channel; it is served only while the channel has the same
+	Host   string // for traces
 }
 
 // Consumer is one subscriber's hold on one channel of the partition.

@@ -8,7 +8,9 @@ import (
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
+	"example.com/strand/internal/delay"
 	"example.com/strand/internal/replication"
+	"example.com/strand/internal/trace"
 	"example.com/strand/internal/vfs"
 )
 
@@ -21,6 +23,7 @@ type Env struct {
 	Budget   *channel.Budget
 	Throttle *Throttle
 	Logger   *slog.Logger
+	Delays   *Delays
 
 	// Nap blocks for well under a millisecond.
 	Nap func()
@@ -38,6 +41,11 @@ type Env struct {
 	// Admit says whether the disk has room for a follower to store so many bytes of messages.
 	Admit   func(bytes int) error
 	NoSpace func() // called when a write finds the disk full
+	// DeadLetter publishes the letters of a channel, in order, and later calls done once.
+	// After an error they are sent again.
+	DeadLetter func(t *catalog.Topic, ch catalog.Channel, letters []Letter, done func(error))
+	// Trace keeps none of the events.
+	Trace func([]trace.Event)
 
 	sessions atomic.Uint64
 }
@@ -55,6 +63,21 @@ type Storage struct {
 	SegmentBytes int64
 	// MaxBytes, if set, bounds the log by dropping its oldest messages, read or not.
 	MaxBytes int64
+	// OpenDelays is given a name in FS. If it is nil, all delays wait in memory.
+	OpenDelays delay.Opener
+}
+
+// Delays is how a node's replicas keep delayed messages.
+type Delays struct {
+	channel.Limits
+	recalled *Cache // bounds what has been read back from the indexes
+}
+
+// NewDelays returns the Delays for a node. A message moves to the index if its delay
+// is over threshold, or once inMemory others wait in memory. A channel is throttled
+// only if at least looping of its messages keep being requeued.
+func NewDelays(threshold time.Duration, inMemory, looping int) *Delays {
+	return &Delays{channel.Limits{Threshold: threshold, Memory: channel.NewBudget(inMemory), Looping: looping}, NewCache(8 << 20)}
 }
 
 // Throttle paces what a node reads for followers that are far behind.

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"fmt"
+	"time"
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
@@ -29,6 +30,19 @@ type ChannelStats struct {
 	Requeues, Timeouts uint64        // since the partition was opened
 	BlockingKey        []byte        // with the most messages behind it, while OverBudget
 	Damage             []*segment.Damage
+
+	Indexed     int           // of Deferred, those in the delayed index
+	LostDelayed int           // missing from a damaged index
+	Unused      time.Duration // since it had a consumer, or this leader started
+	Consumers   int
+	DeadErr     error // why dead letters cannot be published just now
+	Departures
+}
+
+// Departures counts the messages that left a channel unconsumed, or were refused,
+// since the partition was opened. One that expires can also be a dead letter.
+type Departures struct {
+	Filtered, Expired, Overflowed, Refused, DeadLetters uint64
 }
 
 // Stats describes the partition.

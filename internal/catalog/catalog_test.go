@@ -161,7 +161,7 @@ func TestDeleteTopic(t *testing.T) {
 func TestEphemeralsGoWithTheirUsers(t *testing.T) {
 	const name = "c#ephemeral"
 	for _, leave := range []Command{LeaveChannel{"t", name, 1, 2}, down(2), startIn(2, 2)} {
-		s := apply(t, cluster(t, 2, 0), CreateChannel{"t", name, false, 1}, CreateChannel{"t", name, false, 2},
+		s := apply(t, cluster(t, 2, 0), CreateChannel{Topic: "t", Channel: name, User: 1}, CreateChannel{Topic: "t", Channel: name, User: 2},
 			LeaveChannel{"t", name, 1, 1}, LeaveChannel{"t", name, 7, 2})
 		equal(t, s.Topic("t").Channels[0].Users, ids{2})
 		equal(t, len(apply(t, s, leave).Topic("t").Channels), 0)
@@ -188,25 +188,28 @@ func TestFromStart(t *testing.T) {
 }
 
 func TestChannelChanges(t *testing.T) {
+	channel := func(id ChannelID, order Order, paused bool) Channel {
+		return Channel{ID: id, Name: "c", Order: order, Paused: paused, FromStart: true, Settled: true}
+	}
 	s := withTopic(t)
 	for _, step := range []struct {
 		cmd  Command
 		want Channel
 	}{
-		{CreateChannel{"t", "c", false, 0}, Channel{1, "c", OrderNone, false, true, true, nil}},
-		{CreateChannel{"t", "c", true, 0}, Channel{1, "c", OrderKey, false, true, true, nil}},
-		{CreateChannel{"t", "c", false, 0}, Channel{1, "c", OrderKey, false, true, true, nil}},
-		{SetOrder{"t", "c", OrderPartition}, Channel{1, "c", OrderPartition, false, true, true, nil}},
-		{CreateChannel{"t", "c", true, 0}, Channel{1, "c", OrderPartition, false, true, true, nil}},
-		{PauseChannel{"t", "c", true}, Channel{1, "c", OrderPartition, true, true, true, nil}},
-		{SetOrder{"t", "c", OrderNone}, Channel{1, "c", OrderNone, true, true, true, nil}},
+		{CreateChannel{Topic: "t", Channel: "c"}, channel(1, OrderNone, false)},
+		{CreateChannel{Topic: "t", Channel: "c", Ordered: true}, channel(1, OrderKey, false)},
+		{CreateChannel{Topic: "t", Channel: "c"}, channel(1, OrderKey, false)},
+		{SetOrder{"t", "c", OrderPartition}, channel(1, OrderPartition, false)},
+		{CreateChannel{Topic: "t", Channel: "c", Ordered: true}, channel(1, OrderPartition, false)},
+		{PauseChannel{"t", "c", true}, channel(1, OrderPartition, true)},
+		{SetOrder{"t", "c", OrderNone}, channel(1, OrderNone, true)},
 		{DeleteChannel{"t", "c", 1}, Channel{}},
-		{CreateChannel{"t", "c", true, 0}, Channel{2, "c", OrderKey, false, true, true, nil}},
+		{CreateChannel{Topic: "t", Channel: "c", Ordered: true}, channel(2, OrderKey, false)},
 		{DeleteTopic{Topic: "t"}, Channel{}},
 		{CreateTopic{Name: "t", Partitions: 1, Ordered: true}, Channel{}},
-		{CreateChannel{"t", "c", false, 0}, Channel{3, "c", OrderKey, false, true, true, nil}},
-		{SetOrder{"t", "c", OrderNone}, Channel{3, "c", OrderNone, false, true, true, nil}},
-		{CreateChannel{"t", "c", false, 0}, Channel{3, "c", OrderNone, false, true, true, nil}},
+		{CreateChannel{Topic: "t", Channel: "c"}, channel(3, OrderKey, false)},
+		{SetOrder{"t", "c", OrderNone}, channel(3, OrderNone, false)},
+		{CreateChannel{Topic: "t", Channel: "c"}, channel(3, OrderNone, false)},
 	} {
 		var got Channel
 		if topic := apply(t, s, step.cmd).Topic("t"); topic != nil {

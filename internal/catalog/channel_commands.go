@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -16,6 +17,11 @@ type CreateChannel struct {
 	Ordered bool `json:"ordered"`
 	// User is the node whose consumer asks, if one does. It keeps an ephemeral channel until it leaves.
 	User NodeID `json:"user,omitzero"`
+
+	// These are for a new channel only.
+	Filter string `json:"filter,omitzero"`
+	Aside  bool   `json:"aside,omitzero"`
+	Policy Policy `json:"policy,omitzero"`
 }
 
 func (CreateChannel) op() string { return "create_channel" }
@@ -25,14 +31,14 @@ func (c CreateChannel) apply(s *tables) error {
 		return fmt.Errorf("%w: channel %w", ErrInvalid, err)
 	}
 	t, err := s.topic(c.Topic)
-	if err != nil {
+	if err = cmp.Or(err, c.Policy.checkIn(c.Topic)); err != nil {
 		return err
 	}
 	if t.channelIndex(c.Channel) < 0 {
 		s.lastChannel++
-		ch := Channel{ID: s.lastChannel, Name: c.Channel, FromStart: isFirst(c.Channel, t.Channels)}
+		ch := Channel{ID: s.lastChannel, Name: c.Channel, FromStart: c.Aside || isFirst(c.Channel, t.Channels), Filter: c.Filter, Aside: c.Aside, Policy: c.Policy}
 		ch.Settled = ch.FromStart || len(s.nodes) == 1 // a lone node configures its partitions before it answers
-		if t.Ordered {
+		if t.Ordered && !c.Aside {
 			ch.Order = OrderKey
 		}
 		t.Channels = append(slices.Clip(t.Channels), ch)
@@ -40,7 +46,7 @@ func (c CreateChannel) apply(s *tables) error {
 		s.put(t)
 	}
 	return s.editChannel(c.Topic, c.Channel, func(ch *Channel) {
-		if c.Ordered {
+		if c.Ordered && !ch.Aside {
 			ch.Order = max(ch.Order, OrderKey)
 		}
 		if c.User != 0 && message.Ephemeral(ch.Name) && !slices.Contains(ch.Users, c.User) {
@@ -52,10 +58,9 @@ func (c CreateChannel) apply(s *tables) error {
 // isFirst reports whether a new channel gets the topic's backlog. An ephemeral
 // channel, such as someone's passing look, does not take it from a durable one.
 func isFirst(name string, others []Channel) bool {
-	if message.Ephemeral(name) {
-		return len(others) == 0
-	}
-	return !slices.ContainsFunc(others, func(ch Channel) bool { return !message.Ephemeral(ch.Name) })
+	return !slices.ContainsFunc(others, func(ch Channel) bool {
+		return !ch.Aside && (message.Ephemeral(name) || !message.Ephemeral(ch.Name))
+	})
 }
 
 // DeleteChannel removes a channel. An ephemeral topic goes with its last one.
@@ -149,7 +154,75 @@ func (c SetOrder) apply(s *tables) error {
 	if err := c.Order.check(); err != nil {
 		return err
 	}
-	return s.editChannel(c.Topic, c.Channel, func(ch *Channel) { ch.Order = c.Order })
+	return s.editChannelIf(c.Topic, c.Channel, func(ch *Channel) error {
+		if ch.Order = c.Order; ch.Aside && c.Order != OrderNone {
+			return fmt.Errorf("%w: channel %q keeps track of dead letters, and has no order", ErrInvalid, ch.Name)
+		}
+		return nil
+	})
+}
+
+// SetPolicy replaces a channel's policy, or fails with ErrConflict if that is neither Old nor New.
+type SetPolicy struct {
+	Topic   string `json:"topic"`
+	Channel string `json:"channel"`
+	Old     Policy `json:"old"`
+	New     Policy `json:"new"`
+}
+
+func (SetPolicy) op() string { return "set_policy" }
+
+func (c SetPolicy) apply(s *tables) error {
+	return s.editChannelIf(c.Topic, c.Channel, func(ch *Channel) error {
+		if ch.Policy != c.Old && ch.Policy != c.New {
+			return fmt.Errorf("%w: the policy of channel %q has changed", ErrConflict, ch.Name)
+		}
+		ch.Policy = c.New
+		return c.New.checkIn(c.Topic)
+	})
+}
+
+// SetFilter replaces a channel's filter, or fails with ErrConflict if that is neither Old nor New.
+type SetFilter struct {
+	Topic   string `json:"topic"`
+	Channel string `json:"channel"`
+	Old     string `json:"old"`
+	New     string `json:"new"`
+	// Fixed marks an operator's change. No other replaces an operator's filter.
+	Fixed bool `json:"fixed,omitzero"`
+}
+
+func (SetFilter) op() string { return "set_filter" }
+
+func (c SetFilter) apply(s *tables) error {
+	return s.editChannelIf(c.Topic, c.Channel, func(ch *Channel) error {
+		if ch.Filter != c.New && (ch.Filter != c.Old || ch.FixedFilter && !c.Fixed) {
+			return fmt.Errorf("%w: the filter of channel %q has changed", ErrConflict, ch.Name)
+		}
+		ch.Filter, ch.FixedFilter = c.New, (c.Fixed || ch.FixedFilter) && c.New != ""
+		return nil
+	})
+}
+
+// SetTraced switches the tracing of all messages on or off, for a channel or, with none, for the topic.
+type SetTraced struct {
+	Topic   string `json:"topic"`
+	Channel string `json:"channel,omitzero"`
+	Traced  bool   `json:"traced"`
+}
+
+func (SetTraced) op() string { return "set_traced" }
+
+func (c SetTraced) apply(s *tables) error {
+	if c.Channel != "" {
+		return s.editChannel(c.Topic, c.Channel, func(ch *Channel) { ch.Traced = c.Traced })
+	}
+	t, err := s.topic(c.Topic)
+	if err == nil && t.Traced != c.Traced {
+		t.Traced = c.Traced
+		s.put(t)
+	}
+	return err
 }
 
 // ChannelByID returns the channel that has id.
@@ -177,12 +250,19 @@ func (s *tables) channel(topic, name string) (Topic, int, error) {
 
 // editChannel replaces the topic only if edit changes the channel.
 func (s *tables) editChannel(topic, name string, edit func(*Channel)) error {
+	return s.editChannelIf(topic, name, func(ch *Channel) error { edit(ch); return nil })
+}
+
+// editChannelIf is editChannel, but changes nothing if edit fails.
+func (s *tables) editChannelIf(topic, name string, edit func(*Channel) error) error {
 	t, i, err := s.channel(topic, name)
 	if err != nil {
 		return err
 	}
 	ch := t.Channels[i]
-	edit(&ch)
+	if err := edit(&ch); err != nil {
+		return err
+	}
 	if !reflect.DeepEqual(ch, t.Channels[i]) {
 		t.Channels = slices.Clone(t.Channels)
 		t.Channels[i] = ch

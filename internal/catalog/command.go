@@ -49,6 +49,10 @@ var decoders = map[string]func([]byte) (Command, error){
 	DeleteChannel{}.op():  decodeAs[DeleteChannel],
 	PauseChannel{}.op():   decodeAs[PauseChannel],
 	SetOrder{}.op():       decodeAs[SetOrder],
+	SetPolicy{}.op():      decodeAs[SetPolicy],
+	SetFilter{}.op():      decodeAs[SetFilter],
+	SetTraced{}.op():      decodeAs[SetTraced],
+	UpdateTopic{}.op():    decodeAs[UpdateTopic],
 }
 
 // formatVersion is the version of encoded commands and snapshots.

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 )
 
 // These bytes are in users' logs and snapshots, so they must stay readable.
@@ -51,8 +52,8 @@ var storedCommands = []struct {
 	{MovePartition{ref, 2, 3, 4, true}, `"move_partition","body":{"topic":"t","id":1,"partition":0,"version":2,"from":3,"to":4,"lead":true}`},
 	{Unpin{ref, 2}, `"unpin","body":{"topic":"t","id":1,"partition":0,"version":2}`},
 	{
-		CreateTopic{"t", 1, 3, 2, true, true, true, true, 5},
-		`"create_topic","body":{"name":"t","partitions":1,"replicas":3,"min_in_sync":2,"ordered":true,"extended":true,"fsync":true,"no_auto_channels":true,"retention_ns":5}`,
+		CreateTopic{"t", 1, 3, 2, true, true, true, true, 5, 6},
+		`"create_topic","body":{"name":"t","partitions":1,"replicas":3,"min_in_sync":2,"ordered":true,"extended":true,"fsync":true,"no_auto_channels":true,"retention_ns":5,"retention_bytes":6}`,
 	},
 	{SetReplicas{"t", 1, 3, 2}, `"set_replicas","body":{"topic":"t","id":1,"replicas":3,"min_in_sync":2}`},
 	{PauseTopic{"t", true}, `"pause_topic","body":{"topic":"t","paused":true}`},
@@ -60,7 +61,20 @@ var storedCommands = []struct {
 	{NoteOwnHash{"t"}, `"note_own_hash","body":{"topic":"t"}`},
 	{PassBarrier{ref, 2, []ChannelID{3}}, `"pass_barrier","body":{"topic":"t","id":1,"partition":0,"barrier":2,"channels":[3]}`},
 	{DeleteTopic{"t", 1}, `"delete_topic","body":{"topic":"t","id":1}`},
-	{CreateChannel{"t", "c", true, 1}, `"create_channel","body":{"topic":"t","channel":"c","ordered":true,"user":1}`},
+	{
+		CreateChannel{"t", "c", true, 1, "f", true, Policy{TTL: 2}},
+		`"create_channel","body":{"topic":"t","channel":"c","ordered":true,"user":1,"filter":"f","aside":true,"policy":{"ttl_ns":2}}`,
+	},
+	{
+		SetPolicy{"t", "c", Policy{}, Policy{1, 2, 3, DropOldest, 4, 5, 6, 7, "d"}},
+		`"set_policy","body":{"topic":"t","channel":"c","old":{},"new":{"ttl_ns":1,"max_messages":2,"max_bytes":3,"overflow":"drop_oldest","max_attempts":4,"backoff_ns":5,"max_backoff_ns":6,"expires_ns":7,"dead_letter":"d"}}`,
+	},
+	{SetFilter{"t", "c", "a", "b", true}, `"set_filter","body":{"topic":"t","channel":"c","old":"a","new":"b","fixed":true}`},
+	{SetTraced{"t", "c", true}, `"set_traced","body":{"topic":"t","channel":"c","traced":true}`},
+	{
+		UpdateTopic{"t", 1, new(time.Duration(0)), new(int64(2)), true, new(false)},
+		`"update_topic","body":{"topic":"t","id":1,"retention_ns":0,"retention_bytes":2,"extend":true,"no_auto_channels":false}`,
+	},
 	{SettleChannel{"t", "c", 1}, `"settle_channel","body":{"topic":"t","channel":"c","id":1}`},
 	{LeaveChannel{"t", "c", 1, 2}, `"leave_channel","body":{"topic":"t","channel":"c","id":1,"user":2}`},
 	{PauseChannel{"t", "c", true}, `"pause_channel","body":{"topic":"t","channel":"c","paused":true}`},

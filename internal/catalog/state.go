@@ -19,6 +19,7 @@ var (
 	ErrTopicExists     = errors.New("topic already exists")
 	ErrNodeNotFound    = errors.New("node not found")
 	ErrStale           = errors.New("request is out of date")
+	ErrConflict        = errors.New("another change came first")
 	ErrInvalid         = errors.New("invalid request")
 )
 

@@ -90,3 +90,23 @@ func (t *Topic) channelIndex(name string) int {
 	}
 	return -1
 }
+
+// Refuses reports whether a channel's length limit can turn a publish away.
+func (t *Topic) Refuses() bool {
+	for i := range t.Channels {
+		if t.Channels[i].Policy.Refuses() {
+			return true
+		}
+	}
+	return false
+}
+
+// Traces reports whether tracing is switched on for the topic or any of its channels.
+func (t *Topic) Traces() bool {
+	for i := range t.Channels {
+		if t.Channels[i].Traced {
+			return true
+		}
+	}
+	return t.Traced
+}

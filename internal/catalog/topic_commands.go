@@ -23,6 +23,7 @@ type CreateTopic struct {
 	Fsync          bool          `json:"fsync"`
 	NoAutoChannels bool          `json:"no_auto_channels"`
 	Retention      time.Duration `json:"retention_ns"`
+	RetentionBytes int64         `json:"retention_bytes,omitzero"`
 }
 
 func (CreateTopic) op() string { return "create_topic" }
@@ -45,6 +46,7 @@ func (c CreateTopic) apply(s *tables) error {
 		Fsync:          c.Fsync,
 		NoAutoChannels: c.NoAutoChannels,
 		Retention:      c.Retention,
+		RetentionBytes: c.RetentionBytes,
 		Replicas:       cmp.Or(c.Replicas, defaultReplicas),
 		ChoseReplicas:  c.Replicas != 0,
 		MinInSync:      c.MinInSync,
@@ -60,13 +62,48 @@ func (c CreateTopic) apply(s *tables) error {
 }
 
 func (c CreateTopic) check(nodes int) error {
-	switch {
-	case c.Partitions < 1 || c.Partitions > message.MaxPartitions:
+	if c.Partitions < 1 || c.Partitions > message.MaxPartitions {
 		return fmt.Errorf("needs 1 to %d partitions, not %d", message.MaxPartitions, c.Partitions)
-	case c.Retention < 0:
-		return fmt.Errorf("cannot have a negative retention (%v)", c.Retention)
 	}
-	return checkCopies(c.Name, c.Replicas, c.MinInSync, nodes)
+	return cmp.Or(checkRetention(c.Retention, c.RetentionBytes), checkCopies(c.Name, c.Replicas, c.MinInSync, nodes))
+}
+
+func checkRetention(age time.Duration, bytes int64) error {
+	switch {
+	case age < 0:
+		return fmt.Errorf("cannot have a negative retention (%v)", age)
+	case bytes < 0:
+		return fmt.Errorf("cannot have a negative retention_bytes (%d)", bytes)
+	}
+	return nil
+}
+
+// UpdateTopic changes those of a topic's settings that it names.
+type UpdateTopic struct {
+	Topic          string         `json:"topic"`
+	ID             TopicID        `json:"id"`
+	Retention      *time.Duration `json:"retention_ns,omitzero"`
+	RetentionBytes *int64         `json:"retention_bytes,omitzero"`
+	// Extend lets the topic take headers. There is no way back, as its log may then have some.
+	Extend         bool  `json:"extend,omitzero"`
+	NoAutoChannels *bool `json:"no_auto_channels,omitzero"`
+}
+
+func (UpdateTopic) op() string { return "update_topic" }
+
+func (c UpdateTopic) apply(s *tables) error {
+	old, _, err := s.find(Ref{Topic: c.Topic, ID: c.ID})
+	if err != nil {
+		return err
+	}
+	t := *old
+	t.Retention, t.RetentionBytes = *cmp.Or(c.Retention, &t.Retention), *cmp.Or(c.RetentionBytes, &t.RetentionBytes)
+	t.Extended, t.NoAutoChannels = t.Extended || c.Extend, *cmp.Or(c.NoAutoChannels, &t.NoAutoChannels)
+	if err := checkRetention(t.Retention, t.RetentionBytes); err != nil {
+		return fmt.Errorf("%w: topic %q %w", ErrInvalid, t.Name, err)
+	}
+	s.put(t)
+	return nil
 }
 
 // checkCopies checks a topic's counts, each of which is zero for the default.

@@ -34,7 +34,7 @@ var storedRecords = map[string]Record{
 	"\x01\x00":       {},
 	"\x03\x00hi":     {Body: []byte("hi")},
 	"\x04\x01\x01kb": {Key: []byte("k"), Body: []byte("b")},
-	"\x0f\x07\x01k\x00\x00\x00\x00\x00\x00\x01\x02\x02{}b": {[]byte("k"), 0x102, []byte("{}"), []byte("b")},
+	"\x0f\x07\x01k\x00\x00\x00\x00\x00\x00\x01\x02\x02{}b": {Key: []byte("k"), TraceID: 0x102, Headers: []byte("{}"), Body: []byte("b")},
 }
 
 func TestRecordFormat(t *testing.T) {
@@ -89,7 +89,7 @@ func TestBatchRoundTrip(t *testing.T) {
 var malformedRecords = map[string]string{
 	"nothing":              "",
 	"no flags":             "\x00",
-	"unknown flag":         "\x01\x08",
+	"unknown flag":         "\x01\x10",
 	"size past the end":    "\x03\x00a",
 	"size unfinished":      "\x80",
 	"size near 2^64":       "\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x00",

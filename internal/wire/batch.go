@@ -17,16 +17,20 @@ const (
 	// header and records. It answers with a receipt. After E_PUB_FAILED the
 	// batch may be stored, and is sent again under the same number.
 	CmdPubBatch = "PUB_BATCH"
-	// CmdSubBatch is "SUB_BATCH topic channel plain|ordered". It subscribes,
+	// CmdSubBatch is "SUB_BATCH topic channel plain|ordered [start]". It subscribes,
 	// under one RDY, to every partition that the node leads, and answers OK.
 	// Messages then arrive as FrameRun, and the route, at once and whenever it
 	// changes, as FrameRoute. The subscription follows leaders as they move,
 	// and is forwarded partitions that would otherwise have no consumer.
-	// A FrameWithdrawn says when it has lost its hold on one.
+	// A FrameWithdrawn says when it has lost its hold on one. A start, as
+	// message.Start writes it, first moves the channel on the partitions that the node leads.
 	CmdSubBatch = "SUB_BATCH"
 	// CmdFinBatch is "FIN_BATCH" and a body of spans. It has no answer, but
 	// draws one E_FIN_FAILED if any of the ids is not in flight.
 	CmdFinBatch = "FIN_BATCH"
+	// CmdReject is "REJ" and a body, which is an id and a rejection. It has no
+	// answer, but draws E_REQ_FAILED if the message is not in flight.
+	CmdReject = "REJ"
 
 	ArgPlain   = "plain"
 	ArgOrdered = "ordered"

@@ -45,6 +45,19 @@ const (
 	StaleRoute Code = "E_STALE_ROUTE"
 )
 
+// Codes of Strand's own, which go to every dialect.
+const (
+	// ChannelFull means that a channel at its length limit refused a publish, which was not stored.
+	ChannelFull Code = "E_CHANNEL_FULL"
+	// BadDelay refuses a delay or a TTL. A classic connection gets Invalid instead.
+	BadDelay  Code = "E_BAD_DELAY"
+	BadFilter Code = "E_BAD_FILTER"
+	// FilterMismatch refuses a consumer whose filter, or lack of one, is not its channel's.
+	FilterMismatch Code = "E_FILTER_MISMATCH"
+	// BadOffset refuses a start that is malformed, or that would move a channel under other consumers.
+	BadOffset Code = "E_BAD_OFFSET"
+)
+
 // Error is the content of an error frame.
 type Error struct {
 	Code Code

@@ -22,7 +22,8 @@ type Identify struct {
 	MsgTimeout          int64  `json:"msg_timeout,omitempty"`
 	SampleRate          int    `json:"sample_rate,omitempty"`
 
-	// The presence of any of these, even as null, marks the partitioned dialect.
+	// The presence of any of these, even as null, marks the partitioned dialect,
+	// unless Strand is set. DesiredTag is a string, and ExtFilter an object.
 	ExtendSupport json.RawMessage `json:"extend_support,omitempty"`
 	DesiredTag    json.RawMessage `json:"desired_tag,omitempty"`
 	ExtFilter     json.RawMessage `json:"ext_filter,omitempty"`
@@ -48,6 +49,7 @@ type Features struct {
 	AuthRequired        bool   `json:"auth_required"`
 	OutputBufferSize    int64  `json:"output_buffer_size"`
 	OutputBufferTimeout int64  `json:"output_buffer_timeout"`
+	DesiredTag          string `json:"desired_tag,omitempty"`
 
 	// These go only to a client that named a Strand version.
 	Strand      int `json:"strand,omitempty"`        // the version agreed on

@@ -23,7 +23,7 @@ const (
 	// changes, as FrameRoute. The subscription follows leaders as they move,
 	// and is forwarded partitions that would otherwise have no consumer.
 	// A FrameWithdrawn says when it has lost its hold on one. A start, as
-	// message.Start writes it, first moves the channel on the partitions that the node leads.
+	// message.Start writes it, first moves the channel.
 	CmdSubBatch = "SUB_BATCH"
 	// CmdFinBatch is "FIN_BATCH" and a body of spans. It has no answer, but
 	// draws one E_FIN_FAILED if any of the ids is not in flight.

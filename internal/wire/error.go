@@ -54,8 +54,9 @@ const (
 	BadFilter Code = "E_BAD_FILTER"
 	// FilterMismatch refuses a consumer whose filter, or lack of one, is not its channel's.
 	FilterMismatch Code = "E_FILTER_MISMATCH"
-	// BadOffset refuses a start that is malformed, or that would move a channel under other consumers.
-	BadOffset Code = "E_BAD_OFFSET"
+	BadOffset      Code = "E_BAD_OFFSET"
+	// NotSole refuses a start that would move a channel under other consumers.
+	NotSole Code = "E_NOT_SOLE_CONSUMER"
 )
 
 // Error is the content of an error frame.

@@ -52,7 +52,8 @@ type Features struct {
 	DesiredTag          string `json:"desired_tag,omitempty"`
 
 	// These go only to a client that named a Strand version.
-	Strand      int `json:"strand,omitempty"`        // the version agreed on
-	MaxMsgSize  int `json:"max_msg_size,omitempty"`  // of one message's body
-	MaxBodySize int `json:"max_body_size,omitempty"` // of one batch's records
+	Strand        int   `json:"strand,omitempty"`          // the version agreed on
+	MaxMsgSize    int   `json:"max_msg_size,omitempty"`    // of one message's body
+	MaxBodySize   int   `json:"max_body_size,omitempty"`   // of one batch's records
+	MaxReqTimeout int64 `json:"max_req_timeout,omitempty"` // the longest delay
 }

@@ -33,4 +33,7 @@ type Route struct {
 	Leaders  []string `json:"leaders"`          // by partition; during an election, the last leader
 	Nodes    []string `json:"nodes,omitempty"`  // every live node
 	Closed   []int    `json:"closed,omitempty"` // partitions that take no publishes just now
+	// Unshared says that a full channel makes dead letters of all that it refuses,
+	// so a batch should hold one caller's messages alone.
+	Unshared bool `json:"unshared,omitempty"`
 }

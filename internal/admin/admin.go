@@ -1,5 +1,5 @@
-// Package admin changes topics and channels, and waits until the leaders of
-// their partitions have acted on the change. Nodes and lookupds share it.
+// Package admin changes topics and channels, and looks into them, by asking the
+// leaders of their partitions. Nodes and lookupds share it.
 package admin
 
 import (
@@ -22,6 +22,7 @@ var (
 	ErrBadTopic    = errors.New("bad topic")
 	ErrBadChannel  = errors.New("bad channel")
 	ErrNoDamage    = errors.New("no damaged messages are known")
+	ErrNoMessage   = errors.New("no such message")
 	ErrUnavailable = errors.New("a partition's leader does not answer")
 )
 
@@ -71,8 +72,7 @@ func (a *Admin) Change(ctx context.Context, topic string, cmd catalog.Command) e
 	if refused != nil && !errors.Is(refused, catalog.ErrTopicExists) {
 		return refused
 	}
-	_, err := a.run(ctx, Task{Verb: Settle, Topic: topic})
-	return cmp.Or(refused, err)
+	return cmp.Or(refused, a.settle(ctx, topic))
 }
 
 // CreateTopic returns once the topic takes publishes. If there is one of that
@@ -98,7 +98,7 @@ func (a *Admin) DeleteTopic(ctx context.Context, topic string) error {
 func (a *Admin) remove(ctx context.Context, topic string, cmd catalog.Command) error {
 	err := a.Change(ctx, topic, cmd)
 	if errors.Is(err, catalog.ErrTopicNotFound) || errors.Is(err, catalog.ErrChannelNotFound) {
-		_, err = a.run(ctx, Task{Verb: Settle, Topic: topic})
+		err = a.settle(ctx, topic)
 	}
 	return err
 }
@@ -129,7 +129,7 @@ func (a *Admin) GrowTopic(ctx context.Context, topic string, partitions int) err
 func (a *Admin) EmptyTopic(ctx context.Context, topic string) error {
 	t, err := a.topic(topic)
 	if err == nil {
-		_, err = a.run(ctx, Task{Verb: Empty, Topic: topic, ID: t.ID})
+		_, err = Empty.run(ctx, a, t, every(t), None{})
 	}
 	return err
 }
@@ -159,7 +159,7 @@ func (a *Admin) OpenChannel(ctx context.Context, cmd catalog.CreateChannel) erro
 	}
 	t, ch, err := a.channel(cmd.Topic, cmd.Channel)
 	if err == nil {
-		_, err = a.run(ctx, Task{Verb: Settle, Topic: t.Name, ID: t.ID})
+		_, err = Settle.run(ctx, a, t, every(t), None{})
 	}
 	if err != nil || ch.Settled {
 		return err
@@ -200,24 +200,24 @@ func (a *Admin) SetOrder(ctx context.Context, topic, channel string, order catal
 
 // EmptyChannel finishes every message that the channel has.
 func (a *Admin) EmptyChannel(ctx context.Context, topic, channel string) error {
-	_, err := a.onChannel(ctx, EmptyChannel, topic, channel)
+	_, err := onChannel(ctx, a, EmptyChannel, topic, channel)
 	return err
 }
 
 // SkipDamaged has a channel give up the messages that are known to be damaged, or
 // returns ErrNoDamage.
 func (a *Admin) SkipDamaged(ctx context.Context, topic, channel string) error {
-	found, err := a.onChannel(ctx, SkipDamaged, topic, channel)
+	found, err := onChannel(ctx, a, SkipDamaged, topic, channel)
 	if err == nil && !found {
 		return fmt.Errorf("%w: channel %s of topic %s", ErrNoDamage, channel, topic)
 	}
 	return err
 }
 
-func (a *Admin) onChannel(ctx context.Context, verb Verb, topic, channel string) (found bool, err error) {
+func onChannel[R any](ctx context.Context, a *Admin, v Verb[catalog.ChannelID, R], topic, channel string) (result R, err error) {
 	t, ch, err := a.channel(topic, channel)
 	if err != nil {
-		return false, err
+		return result, err
 	}
-	return a.run(ctx, Task{Verb: verb, Topic: topic, ID: t.ID, Channel: ch.ID})
+	return v.run(ctx, a, t, every(t), ch.ID)
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,55 +20,75 @@ const (
 	askAgainAfter  = 50 * time.Millisecond
 )
 
-// Verb says what a task is.
-type Verb string
-
-// The tasks. Each begins as Settle does.
-const (
-	Settle       Verb = "settle" // bring the topic in line with the catalog
-	Empty        Verb = "empty"
-	EmptyChannel Verb = "empty_channel"
-	SkipDamaged  Verb = "skip_damaged"
-)
-
-// Task is work for a node, on some partitions that it is thought to lead.
+// Task is a verb on its way to a node, for some partitions that the node is thought to lead.
 type Task struct {
-	Verb       Verb                `json:"verb"`
+	Verb       string              `json:"verb"`
+	Args       json.RawMessage     `json:"args,omitzero"`
 	Revision   catalog.Revision    `json:"revision"` // which its catalog must reach first
 	Topic      string              `json:"topic"`
 	ID         catalog.TopicID     `json:"id"`
-	Channel    catalog.ChannelID   `json:"channel"`
 	Partitions []message.Partition `json:"partitions"`
 }
 
 // Report is how a task went.
 type Report struct {
-	Moved []message.Partition `json:"moved"` // not done, as the node does not lead them
-	Found bool                `json:"found"` // SkipDamaged found damage
+	Moved  []message.Partition `json:"moved"`           // not done, as the node does not lead them
+	Result json.RawMessage     `json:"result,omitzero"` // of the others, joined
 }
 
 // Asker has a node do a task. If the node may never have heard, the error is ErrUnavailable.
 type Asker func(ctx context.Context, node catalog.Node, task Task) (Report, error)
 
-// run has task done on every partition of its topic, following leaders as they move.
-func (a *Admin) run(ctx context.Context, task Task) (found bool, err error) {
+// every returns the numbers of t's partitions.
+func every(t *catalog.Topic) []message.Partition {
+	numbers := make([]message.Partition, len(t.Partitions))
+	for i := range numbers {
+		numbers[i] = message.Partition(i)
+	}
+	return numbers
+}
+
+// only returns the partition asked for, or all of them for message.AnyPartition.
+func only(t *catalog.Topic, number message.Partition) ([]message.Partition, error) {
+	switch {
+	case number == message.AnyPartition:
+		return every(t), nil
+	case number < 0 || int(number) >= len(t.Partitions):
+		return nil, fmt.Errorf("%w: topic %s has partitions 0 to %d, not %d", catalog.ErrInvalid, t.Name, len(t.Partitions)-1, number)
+	}
+	return []message.Partition{number}, nil
+}
+
+// settle waits until the leaders of a topic, which may be gone, are in line with the catalog.
+func (a *Admin) settle(ctx context.Context, topic string) error {
+	t := cmp.Or(a.Catalog().Topic(topic), &catalog.Topic{Name: topic})
+	_, err := Settle.run(ctx, a, t, every(t), None{})
+	return err
+}
+
+// run has v done on some partitions of t, following their leaders as they move.
+func (v Verb[A, R]) run(ctx context.Context, a *Admin, t *catalog.Topic, left []message.Partition, args A) (result R, err error) {
+	task := Task{Verb: v.Name, Topic: t.Name, ID: t.ID}
+	if task.Args, err = json.Marshal(args); err != nil {
+		return result, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	c, patience := a.Catalog(), time.Now().Add(leaderPatience)
-	var left []message.Partition
-	for first := true; first || len(left) > 0; first = false {
+	for first := true; ; first = false {
 		changed := c.Changed()
 		task.Revision = c.Revision()
-		t := c.Topic(task.Topic)
-		if t == nil || task.ID != 0 && task.ID != t.ID {
-			t, left = &catalog.Topic{}, nil // its partitions have gone with it
+		if t = c.Topic(task.Topic); t == nil || t.ID != task.ID {
+			left = nil // its partitions have gone with it
 		}
 		r := round{shares: map[catalog.NodeID][]message.Partition{}}
-		if first {
-			task.ID = t.ID
-			for i := range t.Partitions {
-				left = append(left, message.Partition(i))
-			}
+		r.take = func(encoded json.RawMessage) error {
+			var part R
+			err := json.Unmarshal(encoded, &part)
+			result = v.Join(args, result, part)
+			return err
+		}
+		if first && v.Name == Settle.Name {
 			// The others are told too, so that a client finds the change at any node.
 			for _, n := range slices.DeleteFunc(c.Nodes(), func(n catalog.Node) bool { return n.Down }) {
 				r.shares[n.ID] = nil
@@ -81,11 +102,11 @@ func (a *Admin) run(ctx context.Context, task Task) (found bool, err error) {
 			}
 		}
 		r.ask(ctx, a, task)
-		if found, left = found || r.found, r.left; r.refusal != nil || len(left) == 0 {
-			return found, r.refusal
+		if left = r.left; r.refusal != nil || len(left) == 0 {
+			return result, r.refusal
 		}
 		if time.Now().After(patience) || ctx.Err() != nil {
-			return found, fmt.Errorf("%w: topic %s partition %d has yet to act on this: %w",
+			return result, fmt.Errorf("%w: topic %s partition %d has yet to act on this: %w",
 				ErrUnavailable, task.Topic, slices.Min(left), cmp.Or(r.silence, errors.New("it has no leader")))
 		}
 		select {
@@ -93,7 +114,6 @@ func (a *Admin) run(ctx context.Context, task Task) (found bool, err error) {
 		case <-time.After(askAgainAfter):
 		}
 	}
-	return found, nil
 }
 
 // round is one asking of each node.
@@ -101,8 +121,8 @@ type round struct {
 	shares map[catalog.NodeID][]message.Partition
 
 	mu               sync.Mutex
+	take             func(result json.RawMessage) error
 	left             []message.Partition
-	found            bool
 	refusal, silence error
 }
 
@@ -116,13 +136,16 @@ func (r *round) ask(ctx context.Context, a *Admin, task Task) {
 			report, err := a.ask(ctx, node, task)
 			r.mu.Lock()
 			defer r.mu.Unlock()
+			if err == nil && len(report.Result) > 0 {
+				err = r.take(report.Result)
+			}
 			switch {
 			case errors.Is(err, ErrUnavailable):
 				r.left, r.silence = append(r.left, share...), err
 			case err != nil && len(share) > 0: // a node that was only told fails nothing
 				r.refusal = err
 			default:
-				r.left, r.found = append(r.left, report.Moved...), r.found || report.Found
+				r.left = append(r.left, report.Moved...)
 			}
 		})
 	}

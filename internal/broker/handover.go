@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"example.com/strand/internal/admin"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 )
@@ -55,7 +54,7 @@ func (b *Broker) resignInTurn() {
 }
 
 func (t *Topic) resign(ctx context.Context, numbers []message.Partition) error {
-	_, _ = t.onEach(ctx, admin.Task{Verb: admin.Settle, Partitions: numbers}) // which logs the latest acknowledgements
+	_, _ = t.settleEach(ctx, numbers) // which logs the latest acknowledgements
 	spec, c := t.Spec(), t.b.Catalog()
 	var batch catalog.Batch
 	for _, number := range numbers {

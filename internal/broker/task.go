@@ -1,9 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"example.com/strand/internal/admin"
@@ -12,8 +16,12 @@ import (
 	"example.com/strand/internal/partition"
 )
 
-// catalogPatience is how long a task waits for the change that it follows to get here.
-const catalogPatience = time.Second
+const (
+	// catalogPatience is how long a task waits for the change that it follows to get here.
+	catalogPatience = time.Second
+	// stint is how long a task searches or resends before it reports how far it has come.
+	stint = time.Second
+)
 
 // ask is the node's admin.Asker.
 func (b *Broker) ask(ctx context.Context, node catalog.Node, task admin.Task) (admin.Report, error) {
@@ -40,10 +48,10 @@ func (b *Broker) perform(ctx context.Context, task admin.Task) (report admin.Rep
 	}
 
 	// A new leader does not know its channels until it has settled.
-	if report, err = t.onEach(ctx, admin.Task{Verb: admin.Settle, Partitions: task.Partitions}); task.Verb == admin.Settle || ctx.Err() != nil {
+	if report.Moved, err = t.settleEach(ctx, task.Partitions); task.Verb == admin.Settle.Name || ctx.Err() != nil {
 		return report, err
 	}
-	return t.onEach(ctx, task)
+	return t.carryOut(ctx, task, report.Moved)
 }
 
 // settle waits until the partitions that the node leads have committed all that
@@ -53,41 +61,89 @@ func (t *Topic) settle(ctx context.Context) {
 	for i := range all {
 		all[i] = message.Partition(i)
 	}
-	_, _ = t.onEach(ctx, admin.Task{Verb: admin.Settle, Partitions: all})
+	_, _ = t.settleEach(ctx, all)
 }
 
-func (t *Topic) onEach(ctx context.Context, task admin.Task) (report admin.Report, err error) {
-	waiters := make([]*Waiter, len(task.Partitions))
-	for i, number := range task.Partitions {
+// settleEach also returns the partitions that the node turns out not to lead.
+func (t *Topic) settleEach(ctx context.Context, numbers []message.Partition) (moved []message.Partition, err error) {
+	waiters := make([]*Waiter, len(numbers))
+	for i, number := range numbers {
 		waiters[i] = NewWaiter()
 		if p, err := t.leader(number); err != nil {
 			waiters[i].Confirm(message.Receipt{}, err)
 		} else {
-			report.Found = begin(p, task, waiters[i]) || report.Found
+			p.Settle(waiters[i])
 		}
 	}
 	for i, w := range waiters {
 		if _, failure := w.Wait(ctx); errors.Is(failure, ErrNotLeader) {
-			report.Moved = append(report.Moved, task.Partitions[i])
+			moved = append(moved, numbers[i])
 		} else if failure != nil && err == nil {
 			err = fmt.Errorf("topic %s: %w", t.name, errors.Join(failure, t.b.disk.Err()))
 		}
 	}
-	return report, err
+	return moved, err
 }
 
-func begin(p *partition.Partition, task admin.Task, done Confirmer) (foundDamage bool) {
-	switch task.Verb {
-	case admin.Settle:
-		p.Settle(done)
-	case admin.Empty:
-		p.Empty(done)
-	case admin.EmptyChannel:
-		p.EmptyChannel(task.Channel, done)
-	case admin.SkipDamaged:
-		return p.SkipDamaged(task.Channel, done)
-	default:
-		done.Confirm(message.Receipt{}, fmt.Errorf("the task %.40q is unknown to this version of Strand", task.Verb))
+// site is a partition that this node leads, for the length of a task.
+type site struct {
+	*partition.Partition
+	topic  *Topic
+	number message.Partition
+	until  time.Time // when the task's stint ends
+}
+
+// job is the node's side of a verb. It passes over the partitions that have moved.
+type job func(ctx context.Context, t *Topic, task admin.Task, moved []message.Partition) (admin.Report, error)
+
+// atEach returns the job of doing v at each of a task's partitions.
+func atEach[A, R any](v admin.Verb[A, R], do func(site, context.Context, A) (R, error)) job {
+	return func(ctx context.Context, t *Topic, task admin.Task, moved []message.Partition) (report admin.Report, err error) {
+		var args A
+		if err := json.Unmarshal(task.Args, &args); err != nil {
+			return report, fmt.Errorf("the task %s: %w", v.Name, err)
+		}
+		var (
+			mu     sync.Mutex
+			result R
+		)
+		until := time.Now().Add(stint)
+		inParallel(len(task.Partitions), func(i int) {
+			s, part, failure := site{topic: t, number: task.Partitions[i], until: until}, *new(R), ErrNotLeader
+			if !slices.Contains(moved, s.number) {
+				s.Partition, failure = t.leader(s.number)
+			}
+			if failure == nil {
+				part, failure = do(s, ctx, args)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			switch {
+			case errors.Is(failure, ErrNotLeader):
+				report.Moved = append(report.Moved, s.number)
+			case failure != nil:
+				err = cmp.Or(err, fmt.Errorf("topic %s partition %d: %w", t.name, s.number, failure))
+			default:
+				result = v.Join(args, result, part)
+			}
+		})
+		if err == nil {
+			report.Result, err = json.Marshal(result)
+		}
+		return report, err
 	}
-	return false
+}
+
+// commit begins a change, and waits for it.
+func (s site) commit(ctx context.Context, begin func(done Confirmer)) error {
+	w := NewWaiter()
+	begin(w)
+	return s.await(ctx, w)
+}
+
+func (s site) await(ctx context.Context, w *Waiter) error {
+	if _, err := w.Wait(ctx); err != nil {
+		return errors.Join(err, s.topic.b.disk.Err())
+	}
+	return nil
 }

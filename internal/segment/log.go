@@ -82,6 +82,7 @@ func (v *view) offsets() message.Range { return message.Range{Start: v.offset, E
 // Extent says what a log holds.
 type Extent struct {
 	First              Index          // of the oldest segment's first entry, even if it has none yet
+	ActiveFirst        Index          // likewise, of the active segment
 	Start, Active      message.Offset // the first offset kept, and the first of the active segment
 	Segments           int
 	Bytes, ActiveBytes int64 // of segment files, with their snapshots
@@ -101,7 +102,7 @@ func (l *Log) Extent() Extent {
 	defer l.mu.Unlock()
 	active := l.activeLocked()
 	e := Extent{
-		First: l.segments[0].index, Start: l.segments[0].offset, Active: active.offset,
+		First: l.segments[0].index, ActiveFirst: active.index, Start: l.segments[0].offset, Active: active.offset,
 		Segments: len(l.segments), Bytes: l.bytes, ActiveBytes: active.bytes,
 	}
 	if l.activeIndex.newest != noTime {

@@ -176,7 +176,7 @@ func TestTrim(t *testing.T) {
 		}
 	}
 	size := int64(len(f.files()[f.file(0, segmentExt)]))
-	want := Extent{First: 14, Start: 15, Active: 15, Segments: 1, Bytes: size, ActiveBytes: size, ActiveNewest: 7}
+	want := Extent{First: 14, ActiveFirst: 14, Start: 15, Active: 15, Segments: 1, Bytes: size, ActiveBytes: size, ActiveNewest: 7}
 	if f.Extent() != want || len(f.files()) != 1 {
 		t.Fatalf("extent %+v in %d files, want %+v", f.Extent(), len(f.files()), want)
 	}

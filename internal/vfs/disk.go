@@ -68,6 +68,11 @@ func (d *Disk) Open(name string, mode Mode) (File, error) {
 	return diskFile{f}, nil
 }
 
+// OpenFile is os.OpenFile within the folder, for a library that needs a real file.
+func (d *Disk) OpenFile(name string, flag int, perm fs.FileMode) (*os.File, error) {
+	return d.root.OpenFile(name, flag, perm)
+}
+
 // Size implements FS.
 func (d *Disk) Size(name string) (int64, error) {
 	info, err := d.root.Stat(name)

@@ -39,11 +39,12 @@ type Broker struct {
 	env     *partition.Env
 	peers   *peers
 	changes proposer
+	own     *Publisher // of dead letters
 
 	running    context.Context // ends at Close
 	stop       context.CancelFunc
 	background sync.WaitGroup
-	tasks      sync.WaitGroup // of the replicas and relays
+	tasks      sync.WaitGroup // of the replicas, relays and dead letters
 	loaded     chan struct{}
 	failed     chan error
 
@@ -77,17 +78,19 @@ func Open(ctx context.Context, config Config, self catalog.Node, controller admi
 	b.Admin = admin.New(guarded{controller, disk}, b.ask)
 	b.changes.wake, b.changes.repeated = make(chan struct{}, 1), map[catalog.Command]struct{}{}
 	b.ephemerals.init()
-	b.peers = newPeers(b)
+	b.peers, b.own = newPeers(b), b.NewPublisher(nil)
 	origin := time.Now()
 	b.env = &partition.Env{
 		Node: self.ID, Life: self.Life, Logger: config.Logger, Throttle: partition.NewThrottle(config.CatchUpRate),
 		Cache: partition.NewCache(config.CacheBytes), Budget: channel.NewBudget(config.MaxHeldMessages),
+		Delays: partition.NewDelays(config.ReqToEndThreshold, config.MaxDelayedInMemory, config.MaxConfirmWin),
 		Now: func() channel.Now {
 			return channel.Now{Mono: channel.Instant(time.Since(origin)), Wall: config.Wall().UnixNano()}
 		},
 		Nap:       nap,
 		AfterFunc: func(d time.Duration, f func()) partition.Timer { return time.AfterFunc(d, f) },
 		Go:        b.tasks.Go, Send: b.peers.replicate, Recycle: peer.Recycle, Propose: b.changes.add, Admit: disk.Admit, NoSpace: disk.Starved,
+		DeadLetter: b.deadLetter, Trace: config.Trace.Record,
 	}
 	b.background.Go(func() { b.changes.run(b.running, b.Controller, config.Logger) })
 	b.background.Go(b.watch)

@@ -4,7 +4,9 @@ import (
 	"log/slog"
 	"time"
 
+	"example.com/strand/internal/delay"
 	"example.com/strand/internal/peer"
+	"example.com/strand/internal/trace"
 )
 
 // Config is a node's limits and policies. Start from DefaultConfig.
@@ -15,7 +17,16 @@ type Config struct {
 	MaxRdyCount   int
 	MsgTimeout    time.Duration // unless the consumer asks for another
 	MaxMsgTimeout time.Duration
-	MaxReqTimeout time.Duration // longer requeue delays are cut to this
+	MaxReqTimeout time.Duration // longer requeue delays are cut to this, and longer publish delays refused
+
+	// A message waits in the delayed index, and not in memory, if its delay is
+	// over ReqToEndThreshold or the node has MaxDelayedInMemory others waiting.
+	ReqToEndThreshold  time.Duration
+	MaxDelayedInMemory int
+	// MaxConfirmWin is the fewest messages in a loop of short requeues that can throttle a channel.
+	MaxConfirmWin int
+	// OpenDelays opens a partition's delayed index. If it is nil, all delays wait in memory.
+	OpenDelays delay.Opener
 
 	// AutoCreate lets publishing and subscribing create a missing topic.
 	AutoCreate bool
@@ -38,24 +49,28 @@ type Config struct {
 	Dial   peer.Dialer
 	Wall   func() time.Time // for timestamps; timeouts use the monotonic clock
 	Logger *slog.Logger
+	Trace  *trace.Log // nil traces nothing
 }
 
 // DefaultConfig returns the defaults.
 func DefaultConfig() Config {
 	return Config{
-		MaxMsgSize:      1 << 20,
-		MaxBodySize:     5 << 20,
-		MaxRdyCount:     2500,
-		MsgTimeout:      time.Minute,
-		MaxMsgTimeout:   15 * time.Minute,
-		MaxReqTimeout:   72 * time.Hour,
-		AutoCreate:      true,
-		Retention:       72 * time.Hour,
-		SegmentBytes:    64 << 20,
-		CacheBytes:      16 << 20,
-		MaxHeldMessages: 1_200_000,
-		CatchUpRate:     64 << 20,
-		Wall:            time.Now,
-		Logger:          slog.Default(),
+		MaxMsgSize:         1 << 20,
+		MaxBodySize:        5 << 20,
+		MaxRdyCount:        2500,
+		MsgTimeout:         time.Minute,
+		MaxMsgTimeout:      15 * time.Minute,
+		MaxReqTimeout:      72 * time.Hour,
+		ReqToEndThreshold:  10 * time.Minute,
+		MaxDelayedInMemory: 50_000,
+		MaxConfirmWin:      500,
+		AutoCreate:         true,
+		Retention:          72 * time.Hour,
+		SegmentBytes:       64 << 20,
+		CacheBytes:         16 << 20,
+		MaxHeldMessages:    1_200_000,
+		CatchUpRate:        64 << 20,
+		Wall:               time.Now,
+		Logger:             slog.Default(),
 	}
 }

@@ -2,6 +2,8 @@ package broker
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 
 	"example.com/strand/internal/message"
@@ -45,6 +47,7 @@ type joined struct {
 	left    int
 	receipt message.Receipt
 	err     error
+	others  bool // some did not end in ErrFull
 }
 
 func join(n int, to Confirmer) Confirmer { return &joined{left: n, to: to} }
@@ -58,7 +61,12 @@ func (j *joined) Confirm(r message.Receipt, err error) {
 	if j.receipt.ID == 0 {
 		j.receipt = r
 	}
-	if j.left--; j.left == 0 {
-		j.to.Confirm(j.receipt, j.err)
+	j.others = j.others || !errors.Is(err, ErrFull)
+	if j.left--; j.left > 0 {
+		return
 	}
+	if j.others && errors.Is(j.err, ErrFull) { // which promises that nothing was stored
+		j.err = fmt.Errorf("%w: its keys led to several partitions, and only some refused: %s", ErrInDoubt, j.err.Error())
+	}
+	j.to.Confirm(j.receipt, j.err)
 }

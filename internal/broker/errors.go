@@ -19,6 +19,8 @@ var (
 	ErrEmpty        = errors.New("message body is empty")
 	ErrTooBig       = errors.New("message is too big")
 	ErrNotExtended  = errors.New("topic was made with extend=false and takes no headers")
+	ErrDelay        = errors.New("bad delay or TTL")
+	ErrFull         = partition.ErrFull
 	ErrNoDamage     = admin.ErrNoDamage
 	ErrDiskFull     = segment.ErrNoSpace
 	ErrSequence     = partition.ErrSequence
@@ -28,6 +30,12 @@ var (
 	ErrRegrown      = partition.ErrRegrown
 )
 
+// Reasons for refusing a consumer. ErrFilter can also end a subscription.
+var (
+	ErrFilter  = partition.ErrFilter
+	ErrNotSole = errors.New("only a channel's sole consumer can choose where it starts")
+)
+
 // ErrInDoubt ends a publish that may or may not be stored.
 var ErrInDoubt = partition.ErrInDoubt
 
@@ -35,7 +43,7 @@ var ErrInDoubt = partition.ErrInDoubt
 var passing = []error{ErrUnavailable, ErrNotLeader, ErrNotWritable}
 
 // refusals are the errors that keep their identity between nodes, by their place here.
-var refusals = []error{ErrUnavailable, ErrNotLeader, ErrNotWritable, ErrRegrown, ErrSequence, ErrDiskFull, ErrTooBig}
+var refusals = []error{ErrUnavailable, ErrNotLeader, ErrNotWritable, ErrRegrown, ErrSequence, ErrDiskFull, ErrTooBig, ErrFull}
 
 func indexIn(errs []error, err error) int {
 	for i, known := range errs {

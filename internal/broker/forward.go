@@ -31,13 +31,14 @@ func (f *forwards) init() { f.last, f.pending = rand.N[callID](1<<62), map[callI
 
 // forward sends b to a partition's leader. Either it returns an error, or done is confirmed later.
 //
-//	id | topic | partition | width | producer | sequence | records
-func (p *peers) forward(to catalog.NodeID, topic catalog.TopicID, number message.Partition, b message.Batch, done Confirmer) error {
+//	id | topic | partition | width | producer | sequence | trusted | records
+func (p *peers) forward(to catalog.NodeID, topic catalog.TopicID, number message.Partition, b message.Batch, trusted bool, done Confirmer) error {
 	f := &p.forwards
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.last++
-	head := codec.Append(nil, uint64(f.last), uint64(topic), uint64(number), uint64(b.Width), uint64(b.Producer), uint64(b.Sequence), uint64(len(b.Records)))
+	head := codec.Append(nil, uint64(f.last), uint64(topic), uint64(number), uint64(b.Width), uint64(b.Producer), uint64(b.Sequence))
+	head = codec.Append(codec.AppendFlag(head, trusted), len(b.Records))
 	if !p.mesh.Send(to, kindPublish, head, b.Records) {
 		return fmt.Errorf("%w: its leader, node %d, cannot be reached", ErrNotWritable, to)
 	}
@@ -48,11 +49,16 @@ func (p *peers) forward(to catalog.NodeID, topic catalog.TopicID, number message
 func (p *peers) receivePublish(from catalog.NodeID, d *codec.Decoder) error {
 	done := &farConfirmer{p, from, codec.Next[callID](d)}
 	t, number := p.b.withID(codec.Next[catalog.TopicID](d)), codec.Next[message.Partition](d)
-	b := message.Batch{Width: codec.Next[int](d), Producer: codec.Next[message.ProducerID](d), Sequence: codec.Next[message.Sequence](d), Records: d.Bytes()}
+	b := message.Batch{Width: codec.Next[int](d), Producer: codec.Next[message.ProducerID](d), Sequence: codec.Next[message.Sequence](d)}
+	check := p.b.config.checkSize
+	if d.Flag() {
+		check = trust
+	}
+	b.Records = d.Bytes()
 	if err := d.Close(); err != nil {
 		return fmt.Errorf("forwarded batch: %w", err)
 	}
-	_, err := p.b.inspect(&b, false)
+	_, err := inspect(&b, check)
 	if err == nil && t == nil {
 		err = ErrNotLeader
 	}

@@ -40,7 +40,10 @@ func (p *peers) fromGuest(from catalog.NodeID, d *codec.Decoder) error {
 func (g *guest) attach(d *codec.Decoder) {
 	t, number := g.peers.b.withID(codec.Next[catalog.TopicID](d)), codec.Next[message.Partition](d)
 	epoch, channel := codec.Next[segment.Epoch](d), codec.Next[catalog.ChannelID](d)
-	terms := partition.Terms{Timeout: codec.Next[time.Duration](d), MaxTimeout: codec.Next[time.Duration](d), Sequential: d.Flag(), Standby: true}
+	terms := partition.Terms{
+		Timeout: codec.Next[time.Duration](d), MaxTimeout: codec.Next[time.Duration](d), Sequential: d.Flag(), Standby: true,
+		Tag: string(d.Bytes()), Filter: string(d.Bytes()), Host: string(d.Bytes()),
+	}
 	if t != nil && d.Close() == nil {
 		g.consumer, _ = t.attach(number, epoch, channel, terms, g) // whatever the reason, the relay asks again
 	}
@@ -65,6 +68,12 @@ func (g *guest) obey(verb relayVerb, d *codec.Decoder) {
 		}
 	case verbRequeue:
 		if g.consumer.Requeue(codec.Next[message.ID](d), codec.Next[time.Duration](d)) {
+			g.send(g.frame(verbRequeued))
+		}
+	case verbReject:
+		id := codec.Next[message.ID](d)
+		why := message.Rejection{Delay: codec.Next[time.Duration](d), Tentative: d.Flag(), Reason: message.Reason(d.Bytes()), Detail: string(d.Bytes())}
+		if d.Close() == nil && g.consumer.Reject(id, why) {
 			g.send(g.frame(verbRequeued))
 		}
 	case verbTouch:

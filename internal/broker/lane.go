@@ -20,6 +20,9 @@ const (
 	parcelSpan = time.Second
 	// A change of the catalog cuts a pause short.
 	leastPause, longestPause = time.Millisecond, 100 * time.Millisecond
+	// After ErrFull a lane sends one parcel at a time for this long. A refusal with others
+	// behind it costs a producer id, of which a partition remembers only so many.
+	waryFor = time.Second
 )
 
 // lane is a router's queue for one partition. It numbers its batches as a
@@ -36,21 +39,24 @@ type lane struct {
 	epoch  segment.Epoch // of the leader that they went to
 	round  int           // answers to an earlier one are ignored
 
-	trouble error // why the first parcel is held up
-	pause   time.Duration
-	paused  bool
+	trouble   error // why the first parcel is held up
+	pause     time.Duration
+	paused    bool
+	refusedAt time.Time // the last ErrFull
 }
 
 // parcel is errands that are stored as one batch.
 type parcel struct {
 	message.Batch
 	errands []errand
+	trusted bool // as its errands are
 	inDoubt bool // an attempt may have stored it
 	stored  bool
 }
 
 func (p *parcel) takes(e *errand) bool {
-	return p.Producer == 0 && len(p.Records)+len(e.Records) <= fullParcelBytes && e.deadline.Sub(p.errands[0].deadline) < parcelSpan
+	return p.Producer == 0 && p.trusted == e.trusted &&
+		len(p.Records)+len(e.Records) <= fullParcelBytes && e.deadline.Sub(p.errands[0].deadline) < parcelSpan
 }
 
 // flight is one attempt at a parcel.
@@ -65,19 +71,22 @@ func (l *lane) add(e *errand) {
 	if n == 0 {
 		l.router.loaded++
 	}
-	if n > 0 && l.parcels[n-1].takes(e) {
+	// A length limit refuses a batch whole, so there each errand must stand by itself.
+	if n > 0 && l.parcels[n-1].takes(e) && !l.router.topic.Spec().Refuses() {
 		p := l.parcels[n-1]
 		p.Records, p.Count, p.errands = append(p.Records, e.Records...), p.Count+e.Count, append(p.errands, *e)
 		return
 	}
-	l.parcels = append(l.parcels, &parcel{Batch: message.Batch{Width: l.router.width, Count: e.Count, Records: slices.Clip(e.Records)}, errands: []errand{*e}})
+	l.parcels = append(l.parcels, &parcel{
+		Batch: message.Batch{Width: l.router.width, Count: e.Count, Records: slices.Clip(e.Records)}, errands: []errand{*e}, trusted: e.trusted,
+	})
 	l.dispatch()
 }
 
 // window is one after a refusal. Otherwise a later parcel that is always refused
 // would have the first one's answer ignored, round after round.
 func (l *lane) window() int {
-	if l.trouble != nil {
+	if l.trouble != nil || !l.refusedAt.IsZero() && time.Since(l.refusedAt) < waryFor {
 		return 1
 	}
 	return message.RetryWindow
@@ -106,7 +115,7 @@ func (l *lane) dispatch() {
 		if f := (&flight{l, p, l.round}); placement.Leader == t.b.self.ID {
 			err = t.store(l.number, p.Batch, f)
 		} else {
-			err = t.b.peers.forward(placement.Leader, t.id, l.number, p.Batch, f)
+			err = t.b.peers.forward(placement.Leader, t.id, l.number, p.Batch, p.trusted, f)
 		}
 		if err != nil {
 			l.refused(p, err)
@@ -134,6 +143,7 @@ func (f *flight) Confirm(receipt message.Receipt, err error) {
 func (l *lane) stored(p *parcel, receipt message.Receipt) {
 	for _, e := range p.errands {
 		receipt.Size = uint32(len(e.Records))
+		e.tracer.stored(e.Records, receipt.ID)
 		e.done.Confirm(receipt, nil)
 		receipt.ID, receipt.Position = receipt.ID+message.ID(e.Count), receipt.Position+message.Position(receipt.Size)
 	}
@@ -177,16 +187,38 @@ func (l *lane) refused(p *parcel, err error) {
 		l.producer = 0
 		l.remove(len(l.parcels))
 	case first && errors.Is(err, ErrSequence) && !p.inDoubt: // the leader has forgotten the producer
-		l.producer = 0
-		for _, p := range l.parcels {
-			p.Producer = 0
-		}
+		l.renumber()
+	case first && errors.Is(err, ErrFull) && !p.inDoubt:
+		l.turnAway(err)
 	case first && definite && indexIn(passing, err) < 0, first && noFailover && !mayPass(err):
 		l.fail(1, err)
 	default:
 		l.pause, l.paused = min(max(2*l.pause, leastPause), longestPause), true
 		time.AfterFunc(l.pause, l.retry)
 	}
+}
+
+// renumber starts afresh with parcels of which none can have been stored.
+func (l *lane) renumber() {
+	l.producer = 0
+	for _, p := range l.parcels {
+		p.Producer, p.inDoubt = 0, false
+	}
+}
+
+// turnAway fails the first parcel, which was never stored, and spares the others: they may fit.
+func (l *lane) turnAway(cause error) {
+	first := l.parcels[0]
+	for _, e := range first.errands {
+		e.done.Confirm(message.Receipt{}, cause)
+	}
+	if first.Sequence == l.sequence {
+		l.sequence-- // no other attempt is on its way, so the number is free again
+	} else {
+		l.renumber()
+	}
+	l.trouble, l.refusedAt = nil, time.Now()
+	l.remove(1)
 }
 
 func (l *lane) retry() {

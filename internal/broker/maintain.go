@@ -62,6 +62,7 @@ func (t *Topic) maintain(diskLow bool, scrub int) (scrubbed int) {
 	}
 	t.router.expire(time.Now())
 	t.rewire()
+	t.expireChannels(v.spec)
 	if len(t.unused()) > 0 {
 		t.b.background.Go(func() { t.b.vacateWithin(t.name, leavePatience) })
 	}

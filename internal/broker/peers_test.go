@@ -17,14 +17,14 @@ func FuzzPeerFrames(f *testing.F) {
 	fields := func(values ...uint64) []byte { return codec.Append(nil, values...) }
 	records := batchOf("A1", "2").Records
 	f.Add(uint8(replicate), slices.Concat((&replication.Message{Topic: 1, Epoch: 1}).Encode(nil)...))
-	f.Add(uint8(publish), codec.AppendBytes(fields(9, 1, 0, 1, 7, 1), records))
-	f.Add(uint8(publish), codec.AppendBytes(fields(9, 1, math.MaxUint64, math.MaxUint64, 7, 0), records))
+	f.Add(uint8(publish), codec.AppendBytes(fields(9, 1, 0, 1, 7, 1, 0), records))
+	f.Add(uint8(publish), codec.AppendBytes(fields(9, 1, math.MaxUint64, math.MaxUint64, 7, 0, 1), records))
 	f.Add(uint8(receipt), codec.AppendBytes(fields(9, 1, 0, 5, 200), []byte("no")))
-	const verbRuns = 7
+	const verbRuns = 8
 	f.Add(uint8(host), codec.AppendBytes(fields(verbRuns, 2, 1, 1, 0, 0, 1, 2), records))
 	f.Add(uint8(host), codec.AppendBytes(fields(verbRuns, 2, 1, 1, 0, 0, 1, 2), records[:len(records)-1]))
 	f.Add(uint8(unknown), []byte{})
-	for verb := range uint64(15) {
+	for verb := range uint64(16) {
 		for _, kind := range []uint8{guest, host} {
 			f.Add(kind, fields(verb, 1))
 			f.Add(kind, fields(verb, math.MaxUint64))

@@ -14,10 +14,15 @@ import (
 // Publisher is one client's way to publish. What it publishes to a partition
 // is stored in the order of the calls. It is safe for concurrent use.
 type Publisher struct {
-	b *Broker
-
-	mu     sync.Mutex
+	b      *Broker
 	client *Client
+	host   string // for traces
+	*habits
+}
+
+// habits is what a publisher remembers.
+type habits struct {
+	mu     sync.Mutex
 	turn   int
 	homes  map[catalog.TopicID]message.Partition // for keyless messages on ordered topics
 	counts map[string]uint64                     // messages sent, by topic
@@ -25,13 +30,23 @@ type Publisher struct {
 
 // NewPublisher returns a publisher. With a client, the stats list it until it is closed.
 func (b *Broker) NewPublisher(client *Client) *Publisher {
-	p := &Publisher{b: b, client: client, turn: rand.IntN(message.MaxPartitions), homes: map[catalog.TopicID]message.Partition{}, counts: map[string]uint64{}}
+	p := &Publisher{b: b, client: client, habits: &habits{
+		turn: rand.IntN(message.MaxPartitions), homes: map[catalog.TopicID]message.Partition{}, counts: map[string]uint64{},
+	}}
 	if client != nil {
+		p.host = client.host()
 		b.mu.Lock()
 		b.publishers[p] = struct{}{}
 		b.mu.Unlock()
 	}
 	return p
+}
+
+// From returns the same publisher, but with its messages traced to host. It needs no Close.
+func (p *Publisher) From(host string) *Publisher {
+	view := *p
+	view.host = host
+	return &view
 }
 
 // Close takes the publisher out of the stats.
@@ -48,7 +63,7 @@ func (p *Publisher) Close() {
 // broker chooses, and creates a missing topic. The batch is forwarded as need be,
 // and held through an election. Either it returns an error or done is confirmed.
 func (p *Publisher) Publish(ctx context.Context, topic string, number message.Partition, batch message.Batch, done Confirmer) error {
-	has, err := p.b.inspect(&batch, false)
+	has, err := inspect(&batch, p.b.config.checkBuilt)
 	if err != nil {
 		return err
 	}
@@ -60,7 +75,7 @@ func (p *Publisher) Publish(ctx context.Context, topic string, number message.Pa
 	if err := has.suits(spec); err != nil {
 		return err
 	}
-	e := errand{Batch: batch, number: number, scattered: has.keys, done: done}
+	e := errand{Batch: batch, number: number, scattered: has.keys, tracer: p.tracer(spec, has), done: done}
 	if turn := p.count(t, batch.Count); number == message.AnyPartition {
 		e.number = p.choose(spec, turn)
 	} else if err := checkPartition(spec, number); err != nil {
@@ -99,7 +114,7 @@ func (p *Publisher) choose(spec *catalog.Topic, turn int) message.Partition {
 // PublishAsIs stores, and keeps, a batch that a client encoded and routed to a
 // partition that this node leads. Either it returns an error or done is confirmed.
 func (p *Publisher) PublishAsIs(t *Topic, number message.Partition, batch message.Batch, done Confirmer) error {
-	has, err := p.b.inspect(&batch, true)
+	has, err := inspect(&batch, p.b.config.checkEncoded)
 	if err != nil {
 		return err
 	}
@@ -111,33 +126,7 @@ func (p *Publisher) PublishAsIs(t *Topic, number message.Partition, batch messag
 		return err
 	}
 	p.count(t, batch.Count)
-	return t.store(number, batch, done)
-}
-
-// contents is what the records of a batch have, beside bodies.
-type contents struct{ keys, headers bool }
-
-// inspect checks and counts a batch's records.
-func (b *Broker) inspect(batch *message.Batch, checkHeaders bool) (has contents, err error) {
-	if len(batch.Records) == 0 {
-		return has, ErrEmpty
-	}
-	var r message.Record
-	batch.Count = 0
-	for rest := batch.Records; len(rest) > 0; batch.Count++ {
-		size, err := r.Decode(rest)
-		if err == nil && checkHeaders && len(r.Headers) > 0 {
-			err = new(message.Record).SetHeaders(r.Headers)
-		}
-		if err == nil {
-			err = b.checkRecord(&r)
-		}
-		if err != nil {
-			return has, err
-		}
-		has, rest = contents{has.keys || len(r.Key) > 0, has.headers || len(r.Headers) > 0}, rest[size:]
-	}
-	return has, nil
+	return t.store(number, batch, p.tracer(spec, has).before(done, batch.Records))
 }
 
 // count notes n messages, and returns a number from which to pick a partition.
@@ -149,25 +138,6 @@ func (p *Publisher) count(t *Topic, n int) (turn int) {
 	}
 	p.turn++
 	return p.turn
-}
-
-func (b *Broker) checkRecord(r *message.Record) error {
-	switch {
-	case len(r.Body) == 0:
-		return ErrEmpty
-	case len(r.Body) > b.config.MaxMsgSize:
-		return fmt.Errorf("%w: %d bytes, and --max-msg-size is %d", ErrTooBig, len(r.Body), b.config.MaxMsgSize)
-	case len(r.Key) > message.MaxKeyBytes:
-		return fmt.Errorf("%w: its key has %d bytes, and the limit is %d", ErrTooBig, len(r.Key), message.MaxKeyBytes)
-	}
-	return nil
-}
-
-func (has contents) suits(spec *catalog.Topic) error {
-	if has.headers && !spec.Extended {
-		return fmt.Errorf("%s: %w", spec.Name, ErrNotExtended)
-	}
-	return nil
 }
 
 // store publishes to a partition that this node leads.

@@ -20,10 +20,11 @@ type relayVerb uint8
 
 const (
 	// To the leader:
-	verbAttach  relayVerb = iota // topic, partition, epoch, channel, timeout, longest timeout, sequential
+	verbAttach  relayVerb = iota // topic, partition, epoch, channel, timeout, longest timeout, sequential, tag, filter, host
 	verbFetch                    // limit
 	verbFinish                   // first id, count of at most 65535
 	verbRequeue                  // id, delay
+	verbReject                   // id, delay, tentative, reason, detail
 	verbTouch                    // id
 	verbDetach
 
@@ -33,7 +34,7 @@ const (
 	verbTimedOut  // count
 	verbWithdrawn // count
 	verbFinished  // count of those that were in flight
-	verbRequeued  // one that was
+	verbRequeued  // one that was, or was rejected
 	verbDropped
 )
 
@@ -44,6 +45,13 @@ type relayKey struct {
 
 func (k relayKey) frame(verb relayVerb, fields ...uint64) []byte {
 	return codec.Append(codec.Append(nil, uint64(k.id), uint64(verb)), fields...)
+}
+
+func appendTexts(frame []byte, texts ...string) []byte {
+	for _, text := range texts {
+		frame = codec.AppendBytes(frame, []byte(text))
+	}
+	return frame
 }
 
 // relays is the forwarded consumers that this node has a part in.
@@ -97,7 +105,7 @@ func (p *peers) relay(leader catalog.NodeID, topic catalog.TopicID, channel cata
 	p.relays.last++
 	r := &relay{relayKey{leader, p.relays.last}, p, src, make(chan fetched, 1), make(chan struct{})}
 	attach := r.frame(verbAttach, uint64(topic), uint64(src.number), uint64(src.epoch), uint64(channel), uint64(terms.Timeout), uint64(terms.MaxTimeout))
-	if !r.send(codec.AppendFlag(attach, terms.Sequential)) {
+	if !r.send(appendTexts(codec.AppendFlag(attach, terms.Sequential), terms.Tag, terms.Filter, terms.Host)) {
 		return nil, ErrNotLeader
 	}
 	p.relays.out[r.relayKey] = r
@@ -129,6 +137,11 @@ func (r *relay) Finish(spans []message.Span, strays []message.ID) []message.ID {
 
 func (r *relay) Requeue(id message.ID, delay time.Duration) bool {
 	return r.send(r.frame(verbRequeue, uint64(id), uint64(delay)))
+}
+
+func (r *relay) Reject(id message.ID, why message.Rejection) bool {
+	frame := codec.AppendFlag(r.frame(verbReject, uint64(id), uint64(why.Delay)), why.Tentative)
+	return r.send(appendTexts(frame, string(why.Reason), why.Detail))
 }
 
 func (r *relay) Touch(id message.ID) bool { return r.send(r.frame(verbTouch, uint64(id))) }

@@ -25,6 +25,8 @@ type errand struct {
 	// sharded says that the client chose number, perhaps by a key that it did not send.
 	sharded  bool
 	born     catalog.Revision // when its client connected
+	trusted  bool             // a broker built it, so the leader's size limit does not apply
+	tracer   *tracer
 	deadline time.Time
 	done     Confirmer
 }
@@ -54,7 +56,7 @@ func (r *router) send(e errand) error {
 			return err
 		}
 		e.Width = len(spec.Partitions)
-		if err := t.store(e.number, e.Batch, e.done); !mayPass(err) {
+		if err := t.store(e.number, e.Batch, e.tracer.before(e.done, e.Records)); !mayPass(err) {
 			return err
 		}
 	}
@@ -119,7 +121,7 @@ func (r *router) route(spec *catalog.Topic, e *errand) {
 			number = message.PartitionOf(record.Key, r.width)
 		}
 		if parts[number] == nil {
-			parts[number] = &errand{number: e.number, scattered: true, deadline: e.deadline}
+			parts[number] = &errand{number: e.number, scattered: true, trusted: e.trusted, tracer: e.tracer, deadline: e.deadline}
 		}
 		parts[number].Add(record)
 	}

@@ -22,6 +22,7 @@ type consumer interface {
 	Fetch(runs []message.Run, limit int) ([]message.Run, int)
 	Finish(spans []message.Span, strays []message.ID) []message.ID
 	Requeue(id message.ID, delay time.Duration) bool
+	Reject(id message.ID, r message.Rejection) bool
 	Touch(id message.ID) bool
 	Detach()
 }
@@ -39,7 +40,14 @@ func (l local) Finish(spans []message.Span, strays []message.ID) []message.ID {
 }
 
 func (l local) Requeue(id message.ID, delay time.Duration) bool {
-	ok := l.Consumer.Requeue(id, delay)
+	return l.returned(l.Consumer.Requeue(id, delay))
+}
+
+func (l local) Reject(id message.ID, r message.Rejection) bool {
+	return l.returned(l.Consumer.Reject(id, r))
+}
+
+func (l local) returned(ok bool) bool {
 	if ok {
 		l.source.requeued()
 	}
@@ -78,8 +86,8 @@ func (s *Subscription) rewire() {
 	if wired {
 		return
 	}
-	if _, ok := spec.ChannelByID(s.channel.ID); !ok {
-		s.end(partition.ErrChannelGone)
+	if err := s.welcome(spec); err != nil {
+		s.end(err)
 		return
 	}
 	for i := range spec.Partitions {
@@ -102,6 +110,16 @@ func (s *Subscription) rewire() {
 			s.mu.Unlock()
 		}
 	}
+}
+
+// welcome says why the channel no longer takes the consumer. The node's own catalog
+// decides that, as a leader that turns a forwarded consumer away may be behind it.
+func (s *Subscription) welcome(spec *catalog.Topic) error {
+	ch, ok := spec.ChannelByID(s.channel.ID)
+	if !ok {
+		return partition.ErrChannelGone
+	}
+	return checkFilter(ch, s.terms.Filter)
 }
 
 func (s *Subscription) wire(number message.Partition, placement *catalog.Placement) error {

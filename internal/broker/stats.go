@@ -94,8 +94,8 @@ func (b *Broker) Health(topics []TopicStats) error {
 				problems = append(problems, fmt.Errorf("topic %s partition %d: %w", t.Spec.Name, number, err))
 			}
 			for _, ch := range t.Spec.Channels {
-				for _, d := range p.Channels[ch.ID].Damage {
-					problems = append(problems, fmt.Errorf("topic %s partition %d channel %s: %w", t.Spec.Name, number, ch.Name, d))
+				for _, err := range channelProblems(p.Channels[ch.ID]) {
+					problems = append(problems, fmt.Errorf("topic %s partition %d channel %s: %w", t.Spec.Name, number, ch.Name, err))
 				}
 			}
 		}
@@ -104,4 +104,18 @@ func (b *Broker) Health(topics []TopicStats) error {
 		problems = append(problems[:mostProblems], fmt.Errorf("and %d more", more))
 	}
 	return errors.Join(b.disk.Err(), errors.Join(problems...))
+}
+
+func channelProblems(ch partition.ChannelStats) (problems []error) {
+	for _, d := range ch.Damage {
+		problems = append(problems, d)
+	}
+	if ch.LostDelayed > 0 {
+		problems = append(problems, fmt.Errorf(
+			"%d delayed messages are missing from the delayed index: restore its file, or give them up with POST /channel/skipdamaged", ch.LostDelayed))
+	}
+	if ch.DeadErr != nil {
+		problems = append(problems, fmt.Errorf("dead letters are kept in the channel until they can be published: %w", ch.DeadErr))
+	}
+	return problems
 }

@@ -10,6 +10,7 @@ import (
 
 	"example.com/strand/internal/admin"
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/filter"
 	"example.com/strand/internal/message"
 )
 
@@ -19,6 +20,7 @@ type Client struct {
 	RemoteAddress           string
 	Connected               time.Time
 	Revision                catalog.Revision // of the catalog when it connected
+	Tag                     string
 	SampleRate              int
 	Snappy, Deflate         bool
 }
@@ -36,6 +38,12 @@ type Request struct {
 	Sequential bool
 	Timeout    time.Duration // zero for the default
 	Client     *Client
+
+	Tag string // the dispatch tag whose messages it takes
+	// Filter must be the channel's, unless the channel has no consumer: then it becomes the channel's.
+	Filter *filter.Filter
+	// Start first moves the channel on Partition, or on all with message.AnyPartition. They must have no other consumer.
+	Start message.Start
 }
 
 // Subscribe attaches a consumer, with a RDY of zero. It returns once the
@@ -59,10 +67,7 @@ func (b *Broker) Subscribe(ctx context.Context, req Request) (*Subscription, err
 	if err != nil {
 		return nil, err
 	}
-	if err := t.serves(req.Partition); err != nil {
-		return nil, err
-	}
-	ch, err := t.channelFor(ctx, req)
+	ch, err := t.admit(ctx, &req)
 	if err != nil {
 		return nil, err
 	}
@@ -80,6 +85,25 @@ func (b *Broker) Subscribe(ctx context.Context, req Request) (*Subscription, err
 		return nil, err
 	}
 	return s, nil
+}
+
+// admit returns the channel that req names, ready for its consumer to attach.
+func (t *Topic) admit(ctx context.Context, req *Request) (ch catalog.Channel, err error) {
+	if err := cmp.Or(t.serves(req.Partition), req.suits(t.Spec())); err != nil {
+		return ch, err
+	}
+	// First, so that a consumer who is refused for its filter changes nothing.
+	filter := req.Filter.String()
+	if err := t.agreeOnFilter(ctx, req.Channel, filter); err != nil {
+		return ch, err
+	}
+	if ch, err = t.channelFor(ctx, req); err != nil {
+		return ch, err
+	}
+	if err := checkFilter(ch, filter); err != nil {
+		return ch, err // another consumer has just made the channel
+	}
+	return ch, t.startAt(ctx, req)
 }
 
 // serves says why a consumer of number would get nothing. A partition that has
@@ -105,7 +129,7 @@ func (t *Topic) leads(number message.Partition) error {
 }
 
 // channelFor returns the channel that req names, creating it or giving it order as need be.
-func (t *Topic) channelFor(ctx context.Context, req Request) (catalog.Channel, error) {
+func (t *Topic) channelFor(ctx context.Context, req *Request) (catalog.Channel, error) {
 	self := t.b.self.ID
 	ch, exists := t.Spec().Channel(req.Channel)
 	if !exists && t.Spec().NoAutoChannels && !message.Ephemeral(req.Channel) {
@@ -118,7 +142,7 @@ func (t *Topic) channelFor(ctx context.Context, req Request) (catalog.Channel, e
 	if ready() && (!message.Ephemeral(ch.Name) || !t.leaving.Load()) {
 		return ch, nil
 	}
-	err := t.b.OpenChannel(ctx, catalog.CreateChannel{Topic: t.name, Channel: req.Channel, Ordered: req.Ordered, User: self})
+	err := t.b.OpenChannel(ctx, catalog.CreateChannel{Topic: t.name, Channel: req.Channel, Ordered: req.Ordered, User: self, Filter: req.Filter.String()})
 	if now, _ := t.b.reconcile(t.name); now != t {
 		return ch, cmp.Or(err, ErrUnavailable)
 	}

@@ -51,13 +51,16 @@ type Subscription struct {
 // Counts is what a subscription has done.
 type Counts struct {
 	Ready, InFlight                        int
-	Messages, Finishes, Requeues, Timeouts uint64
+	Messages, Finishes, Requeues, Timeouts uint64 // a rejection counts as a requeue
 }
 
 func newSubscription(t *Topic, ch catalog.Channel, req Request) *Subscription {
 	s := &Subscription{
 		topic: t, channel: ch, partition: req.Partition, client: req.Client,
-		terms:   partition.Terms{Timeout: cmp.Or(req.Timeout, t.b.config.MsgTimeout), MaxTimeout: t.b.config.MaxMsgTimeout, Sequential: req.Sequential},
+		terms: partition.Terms{
+			Timeout: cmp.Or(req.Timeout, t.b.config.MsgTimeout), MaxTimeout: t.b.config.MaxMsgTimeout, Sequential: req.Sequential,
+			Tag: req.Tag, Filter: req.Filter.String(), Host: req.Client.host(),
+		},
 		sources: map[message.Partition]*source{}, rewound: map[message.Partition]segment.Epoch{},
 	}
 	s.changed.L = &s.mu
@@ -198,6 +201,16 @@ func (s *Subscription) Finish(spans []message.Span) (strays []message.ID) {
 func (s *Subscription) Requeue(id message.ID, delay time.Duration) bool {
 	_, c := s.sourceOf(id.Partition())
 	return c != nil && c.Requeue(id, min(delay, s.topic.b.config.MaxReqTimeout))
+}
+
+// Reject makes a message a dead letter, and reports whether it was in flight.
+func (s *Subscription) Reject(id message.ID, r message.Rejection) bool {
+	if r.Reason != message.AttemptLimit {
+		r.Reason = message.Rejected // the other reasons are the broker's to give
+	}
+	r.Detail, r.Delay = message.CutDetail(r.Detail), min(max(r.Delay, 0), s.topic.b.config.MaxReqTimeout)
+	_, c := s.sourceOf(id.Partition())
+	return c != nil && c.Reject(id, r)
 }
 
 // Touch restarts a message's timeout, and reports whether it was in flight.

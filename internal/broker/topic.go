@@ -35,7 +35,8 @@ type Topic struct {
 	view   atomic.Pointer[view]
 	router router
 	// leaving says that a LeaveChannel had no answer, and may yet take effect.
-	leaving atomic.Bool
+	leaving  atomic.Bool
+	expiring atomic.Bool // expireChannels is at work
 
 	mu       sync.Mutex
 	closed   bool
@@ -68,9 +69,9 @@ func (b *Broker) newTopic(spec *catalog.Topic) *Topic {
 }
 
 func (t *Topic) storage(number message.Partition) partition.Storage {
-	s := partition.Storage{FS: t.fs, Dir: dirOf(t.id, number), SegmentBytes: t.b.config.SegmentBytes}
+	s := partition.Storage{FS: t.fs, Dir: dirOf(t.id, number), SegmentBytes: t.b.config.SegmentBytes, OpenDelays: t.b.config.OpenDelays}
 	if message.Ephemeral(t.name) {
-		s.SegmentBytes, s.MaxBytes = ephemeralSegmentBytes, ephemeralBytes
+		s.SegmentBytes, s.MaxBytes, s.OpenDelays = ephemeralSegmentBytes, ephemeralBytes, nil
 	}
 	return s
 }

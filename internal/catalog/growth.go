@@ -59,6 +59,8 @@ func (c GrowTopic) apply(s *tables) error {
 		for i := range added {
 			added[i].Origin = &Origin{Parent: message.Partition(i % had), Gated: gated}
 		}
+	} else {
+		t.Rehashed = true
 	}
 	t.Partitions = slices.Concat(t.Partitions, added)
 	s.put(t)

@@ -58,7 +58,9 @@ type Topic struct {
 	MinInSync     int  `json:"min_in_sync,omitzero"` // zero is the default
 	// GrownAt is when the topic last grew while it kept order.
 	GrownAt Revision `json:"grown_at,omitzero"`
-	OwnHash bool     `json:"own_hash,omitzero"` // a producer has used a Hasher of its own
+	// Rehashed says that the topic grew while it kept no order, so a key may be in any partition.
+	Rehashed bool `json:"rehashed,omitzero"`
+	OwnHash  bool `json:"own_hash,omitzero"` // a producer has used a Hasher of its own
 
 	// RetentionBytes, unless zero, is the size above which a partition deletes finished messages of any age.
 	RetentionBytes int64 `json:"retention_bytes,omitzero"`

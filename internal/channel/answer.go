@@ -2,13 +2,15 @@ package channel
 
 import (
 	"cmp"
-	"container/heap"
 	"slices"
 	"time"
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/trace"
 )
+
+const usualMaxBackoff = 15 * time.Minute
 
 // flying returns the message at o if it is in flight to c.
 func (w *Window) flying(c *Consumer, o message.Offset) *pending {
@@ -18,48 +20,89 @@ func (w *Window) flying(c *Consumer, o message.Offset) *pending {
 	return nil
 }
 
-// land takes m out of flight.
-func (w *Window) land(m *pending) {
-	m.consumer.flight.remove(m)
-	m.consumer = nil
-	w.inFlight--
-}
-
 // Finish acknowledges the message at o, and reports whether c had it in flight.
 func (w *Window) Finish(c *Consumer, o message.Offset) bool {
 	m := w.flying(c, o)
-	if m == nil {
-		return false
+	if m != nil {
+		w.note(m, trace.Finished)
+		w.finish(m)
 	}
-	w.land(m)
-	m.stage = finishing
-	w.progress.finish(o)
-	w.finishing++
-	w.unlogged++
-	return true
+	return m != nil
+}
+
+func (w *Window) finish(m *pending) {
+	w.move(m, finishing)
+	if w.unlogged++; m.shelved {
+		w.progress.Unshelved = append(w.progress.Unshelved, m.ref.Offset)
+	} else {
+		w.progress.finish(m.ref.Offset)
+	}
 }
 
 // Requeue has the message at o delivered again after delay, and reports
 // whether c had it in flight. It keeps its key meanwhile.
 func (w *Window) Requeue(c *Consumer, o message.Offset, delay time.Duration, now Now) bool {
 	m := w.flying(c, o)
-	if m == nil {
-		return false
+	if m != nil {
+		w.fail(m, Requeued, delay, now)
 	}
-	w.retry(m, delay, now)
-	return true
+	return m != nil
 }
 
-func (w *Window) retry(m *pending, delay time.Duration, now Now) {
-	w.land(m)
+// Reject makes the message at o a dead letter, and reports whether c had it in flight.
+func (w *Window) Reject(c *Consumer, o message.Offset, r message.Rejection, now Now) bool {
+	if r.Tentative && (w.gate.order != catalog.OrderNone || w.rules.MaxAttempts > 0) {
+		return w.Requeue(c, o, r.Delay, now)
+	}
+	m := w.flying(c, o)
+	if m != nil {
+		w.kill(m, r.Reason)
+	}
+	return m != nil
+}
+
+// fail ends a delivery that came to nothing.
+func (w *Window) fail(m *pending, why Setback, delay time.Duration, now Now) {
+	if m.setback = uint8(slices.Index(setbacks[:], why)); why == TimedOut {
+		w.note(m, trace.TimedOut)
+	} else {
+		w.note(m, trace.Requeued)
+	}
+	switch {
+	case m.expired:
+		w.kill(m, message.Expired)
+		return
+	case w.rules.MaxAttempts > 0 && int(m.attempts) >= w.rules.MaxAttempts:
+		w.kill(m, message.AttemptLimit)
+		return
+	case why != ConsumerLeft:
+		delay = max(delay, w.backoff(m.attempts))
+	}
 	w.yield = w.yield || m.attempts > 1
+	w.setLooping(m, why == Requeued && m.attempts > 1 && delay < shortDelay)
+	w.retry(m, delay, now)
+}
+
+func (w *Window) backoff(attempts uint16) time.Duration {
+	delay, most := w.rules.Backoff, cmp.Or(w.rules.MaxBackoff, max(w.rules.Backoff, usualMaxBackoff))
+	for ; delay > 0 && delay < most && attempts > 1; attempts-- {
+		delay *= 2
+	}
+	return min(delay, most)
+}
+
+// retry has m delivered after delay, even if the leader changes.
+func (w *Window) retry(m *pending, delay time.Duration, now Now) {
 	r := Retry{Offset: m.ref.Offset, Attempts: m.attempts}
 	if delay > 0 {
 		r.Due = now.Wall + int64(delay)
+		w.postpone(m, delay, now)
+		w.noteDelay(m, r.Due)
+	} else {
+		w.move(m, ready)
 	}
 	w.progress.Retries = append(w.progress.Retries, r)
 	w.unlogged++
-	w.schedule(m, delay, now.Mono)
 }
 
 // Touch restarts the timeout of the message at o, and reports whether c had it in flight.
@@ -73,10 +116,10 @@ func (w *Window) Touch(c *Consumer, o message.Offset, now Instant) bool {
 	return true
 }
 
-// Expire requeues c's overdue messages and returns how many there were.
-func (w *Window) Expire(c *Consumer, now Now) (n int) {
+// TimeOut requeues c's overdue messages and returns how many there were.
+func (w *Window) TimeOut(c *Consumer, now Now) (n int) {
 	for ; c.Deadline() <= now.Mono; n++ {
-		w.retry(c.flight.head, 0, now)
+		w.fail(c.flight.head, TimedOut, 0, now)
 	}
 	return n
 }
@@ -87,32 +130,20 @@ func (w *Window) Abandon(c *Consumer, now Now) {
 	for m := c.flight.head; m != nil; m = m.next {
 		all = append(all, m)
 	}
-	slices.SortFunc(all, func(a, b *pending) int { return cmp.Compare(a.ref.Offset, b.ref.Offset) })
+	slices.SortFunc(all, byOffset)
 	for _, m := range all {
-		w.retry(m, 0, now)
+		w.fail(m, ConsumerLeft, 0, now)
 	}
 }
 
-// NextDue returns when the next delay ends.
-func (w *Window) NextDue() Instant {
-	if len(w.deferred) == 0 {
-		return Never
-	}
-	return w.deferred[0].due
-}
-
-// Ripen readies the messages whose delay has ended.
-func (w *Window) Ripen(now Instant) {
-	for w.NextDue() <= now {
-		w.schedule(heap.Pop(&w.deferred).(*pending), 0, now)
-	}
-}
+func byOffset(a, b *pending) int { return cmp.Compare(a.ref.Offset, b.ref.Offset) }
 
 // Unlogged reports whether there is progress to log, and whether deliveries
 // are, or soon could be, waiting for its commit.
 func (w *Window) Unlogged() (some, urgent bool) {
 	keysWait := w.gate.order != catalog.OrderNone && len(w.progress.Finished) > 0
-	return w.unlogged > 0, keysWait || w.unlogged >= 4*allowance || w.unlogged >= allowance && w.share.spent(w.heldBack())
+	roomWaits := len(w.progress.Unshelved) >= allowance/4
+	return w.unlogged > 0, keysWait || roomWaits || w.unlogged >= 4*allowance || w.unlogged >= allowance && w.share.spent(w.heldBack())
 }
 
 // TakeProgress returns the progress since the last call, for the owner to log.

@@ -7,12 +7,14 @@
 package channel
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"example.com/strand/internal/codec"
+	"example.com/strand/internal/delay"
 	"example.com/strand/internal/message"
 )
 
@@ -24,7 +26,13 @@ type Cursor struct {
 	// high, and everything from high on. Finishing in order only moves high.
 	high    message.Offset
 	open    roaring64.Bitmap
-	retries map[message.Offset]Retry // of unfinished messages only
+	retries map[message.Offset]Retry // of unfinished and shelved messages only
+
+	// A shelved message has moved to the delayed index, and counts as finished in the log.
+	shelved  roaring64.Bitmap
+	round    delay.Round
+	released message.Offset // the delays that publishers set are void below this
+	replayed message.Offset // how far the channel had come before it was last moved back
 }
 
 // NewCursor returns a cursor whose first message is at start.
@@ -59,8 +67,8 @@ func (c *Cursor) Finished(o message.Offset) bool {
 	return o < c.high && !c.open.Contains(uint64(o))
 }
 
-// nextUnfinished returns the first unfinished offset at or after o.
-func (c *Cursor) nextUnfinished(o message.Offset) message.Offset {
+// NextUnfinished returns the first unfinished offset at or after o.
+func (c *Cursor) NextUnfinished(o message.Offset) message.Offset {
 	if !c.Finished(o) {
 		return o
 	}
@@ -74,12 +82,16 @@ func (c *Cursor) nextUnfinished(o message.Offset) message.Offset {
 // Apply folds committed progress into the cursor.
 func (c *Cursor) Apply(p *Progress) {
 	for _, r := range p.Retries {
-		if !c.Finished(r.Offset) {
+		if !c.Finished(r.Offset) || c.Shelved(r.Offset) {
 			c.retries[r.Offset] = r
 		}
 	}
 	for _, r := range p.Finished {
 		c.Finish(r)
+	}
+	for _, o := range p.Unshelved {
+		c.shelved.Remove(uint64(o))
+		delete(c.retries, o)
 	}
 }
 
@@ -112,25 +124,92 @@ func (c *Cursor) Finish(r message.Range) {
 	}
 }
 
-// AppendTo appends the cursor's encoding: start, high, the open set as a
-// portable 64-bit Roaring bitmap, and the retries as a Progress.
+// Shelve moves the message at o to the index, unless it is finished.
+func (c *Cursor) Shelve(o message.Offset) {
+	if !c.Finished(o) || c.Shelved(o) {
+		c.Finish(message.Range{Start: o, End: o + 1})
+		c.shelved.Add(uint64(o))
+	}
+}
+
+// Shelved reports whether the message at o is in the index. Anything else there is void.
+func (c *Cursor) Shelved(o message.Offset) bool { return c.shelved.Contains(uint64(o)) }
+
+// HasShelved reports whether any message is in the index.
+func (c *Cursor) HasShelved() bool { return !c.shelved.IsEmpty() }
+
+// AllShelved yields the messages that are in the index.
+func (c *Cursor) AllShelved() iter.Seq[message.Offset] {
+	return func(yield func(message.Offset) bool) {
+		for it := c.shelved.Iterator(); it.HasNext() && yield(message.Offset(it.Next())); {
+		}
+	}
+}
+
+// DropShelved finishes the messages in the index, but for some.
+func (c *Cursor) DropShelved(spared []message.Offset) {
+	var kept roaring64.Bitmap
+	for _, o := range spared {
+		if c.Shelved(o) {
+			kept.Add(uint64(o))
+		}
+	}
+	c.shelved = kept
+	maps.DeleteFunc(c.retries, func(o message.Offset, _ Retry) bool { return c.Finished(o) && !c.Shelved(o) })
+}
+
+// Round returns the round in which messages are now shelved.
+func (c *Cursor) Round() delay.Round { return c.round }
+
+// Release ends the delay of every message below end.
+func (c *Cursor) Release(end message.Offset) {
+	c.round, c.released = c.round+1, max(c.released, end)
+	for o, r := range c.retries {
+		c.retries[o] = Retry{Offset: o, Attempts: r.Attempts}
+	}
+}
+
+// Seek makes the messages from to on unfinished, and those from skipped up to
+// there finished. Any other that is shelved keeps its delay.
+func (c *Cursor) Seek(skipped, to message.Offset) {
+	c.shelved.RemoveRange(uint64(skipped), uint64(to))
+	c.start, c.replayed, c.high = min(c.start, to), max(c.replayed, c.high), to
+	c.open, c.retries = roaring64.Bitmap{}, map[message.Offset]Retry{}
+	if c.HasShelved() {
+		c.high = max(to, message.Offset(c.shelved.Maximum())+1)
+		c.open.AddRange(uint64(to), uint64(c.high))
+		c.open.AndNot(&c.shelved)
+	}
+}
+
+// Replayed returns how far the channel had come before it was moved back. A
+// replica may have deleted messages up to there.
+func (c *Cursor) Replayed() message.Offset { return c.replayed }
+
+// AppendTo appends the cursor's encoding: start, high, released, replayed, round,
+// the open and shelved sets as portable 64-bit Roaring bitmaps, and the retries as a Progress.
 func (c *Cursor) AppendTo(dst []byte) []byte {
-	open, err := c.open.MarshalBinary()
-	if err != nil {
-		panic(err) // it writes to memory
+	dst = codec.Append(codec.Append(dst, c.start, c.high, c.released, c.replayed), c.round)
+	for _, set := range []*roaring64.Bitmap{&c.open, &c.shelved} {
+		encoded, err := set.MarshalBinary()
+		if err != nil {
+			panic(err) // it writes to memory
+		}
+		dst = codec.AppendBytes(dst, encoded)
 	}
 	var p Progress
 	for _, o := range slices.Sorted(maps.Keys(c.retries)) {
 		p.Retries = append(p.Retries, c.retries[o])
 	}
-	return p.AppendTo(codec.AppendBytes(codec.Append(dst, c.start, c.high), open))
+	return p.AppendTo(dst)
 }
 
 // DecodeCursor reads what AppendTo wrote.
 func DecodeCursor(d *codec.Decoder) *Cursor {
 	c := NewCursor(codec.Next[message.Offset](d))
-	c.high = codec.Next[message.Offset](d)
-	if c.open.UnmarshalBinary(d.Bytes()) != nil {
+	c.high, c.released, c.replayed = codec.Next[message.Offset](d), codec.Next[message.Offset](d), codec.Next[message.Offset](d)
+	c.round = codec.Next[delay.Round](d)
+	if c.open.UnmarshalBinary(d.Bytes()) != nil || c.shelved.UnmarshalBinary(d.Bytes()) != nil {
 		d.Fail()
 		return c
 	}

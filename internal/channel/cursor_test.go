@@ -41,8 +41,8 @@ func TestCursorMatchesASet(t *testing.T) {
 				if !finished[i] {
 					next = o
 				}
-				if c.Finished(o) != finished[i] || c.nextUnfinished(o) != next {
-					t.Fatalf("at %d: finished %v, next %d; want %v, %d", o, c.Finished(o), c.nextUnfinished(o), finished[i], next)
+				if c.Finished(o) != finished[i] || c.NextUnfinished(o) != next {
+					t.Fatalf("at %d: finished %v, next %d; want %v, %d", o, c.Finished(o), c.NextUnfinished(o), finished[i], next)
 				}
 			}
 			if c.Floor() != next {

@@ -90,6 +90,14 @@ func (g *gate) release(key keyHash) (Ref, bool) {
 	return ref, true
 }
 
+// behind counts the messages that wait for key.
+func (g *gate) behind(key keyHash) int {
+	if l := g.keys[key]; l.waiters != nil {
+		return l.waiters.len
+	}
+	return 0
+}
+
 // longest returns the message that holds the key with the most waiters.
 func (g *gate) longest() (holder message.Offset, waiting int) {
 	for _, l := range g.keys {

@@ -12,6 +12,8 @@ import (
 type Progress struct {
 	Retries  []Retry
 	Finished []message.Range
+	// Unshelved is the messages of the delayed index that are finished.
+	Unshelved []message.Offset
 }
 
 // Retry records that a delivered message is to be delivered again.
@@ -45,7 +47,7 @@ func (p *Progress) compact() {
 
 // AppendTo appends the encoding of p: a count of retries, each as offset,
 // attempts and due time; then a count of ranges, each as its distance from the
-// end of the last and its length.
+// end of the last and its length; then the unshelved offsets.
 func (p *Progress) AppendTo(dst []byte) []byte {
 	dst = codec.Append(dst, len(p.Retries))
 	for _, r := range p.Retries {
@@ -57,7 +59,20 @@ func (p *Progress) AppendTo(dst []byte) []byte {
 		dst = codec.Append(dst, r.Start-end, r.End-r.Start)
 		end = r.End
 	}
-	return dst
+	return AppendOffsets(dst, p.Unshelved)
+}
+
+// AppendOffsets appends a count, and each offset.
+func AppendOffsets(dst []byte, offsets []message.Offset) []byte {
+	return codec.Append(codec.Append(dst, len(offsets)), offsets...)
+}
+
+// DecodeOffsets reads what AppendOffsets wrote.
+func DecodeOffsets(d *codec.Decoder) (offsets []message.Offset) {
+	for range d.Len() {
+		offsets = append(offsets, codec.Next[message.Offset](d))
+	}
+	return offsets
 }
 
 // DecodeProgress reads what AppendTo wrote.
@@ -73,5 +88,6 @@ func DecodeProgress(d *codec.Decoder) Progress {
 		end = start + codec.Next[message.Offset](d)
 		p.Finished[i] = message.Range{Start: start, End: end}
 	}
+	p.Unshelved = DecodeOffsets(d)
 	return p
 }

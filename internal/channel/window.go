@@ -1,57 +1,79 @@
 package channel
 
 import (
-	"container/heap"
-	"slices"
-	"time"
-
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/trace"
 )
 
 // Window is the unfinished messages that a channel has read from the log. Its
 // owner scans the log into it with Next and Admit, and hands out what Take returns.
 type Window struct {
 	cursor *Cursor
+	rules  Rules
 	share  share
 	gate   gate
 
-	// Invariant: each unfinished message below next is in pending, waits in the
-	// gate, or was reported Unreadable. Nothing at or above limit is read.
+	// Invariant: each unfinished message below next is in pending, waits in the gate
+	// or for its tag, or was reported Unreadable. Nothing at or above limit is read.
 	next, limit message.Offset
-	inherited   message.Offset // the delays from before a restart are all below this
-	halted      bool           // at unreadable messages, on an ordered channel
+	halted      bool // at unreadable messages, on an ordered channel
 
 	pending  table
-	ready    list
-	deferred byDue
-	inFlight int
+	queues   []queue // by Tag
+	parked   int     // in all queues
 	unplaced int
 	yield    bool
+	dying    list
+	delays
+	census
 
-	progress  Progress // not yet taken for the log
-	unlogged  int      // messages in progress
-	finishing int
+	progress   Progress // not yet taken for the log
+	unlogged   int      // messages in progress
+	events     []trace.Event
+	departures Departures
+}
+
+// Rules is what a window is told of its channel.
+type Rules struct {
+	catalog.Policy
+	Parks   bool // it has somewhere for dead letters even without a target
+	Shelves bool // there is an index
+	Traced  bool
+}
+
+// queue is the messages for the consumers of one tag.
+type queue struct {
+	ready  list
+	parked waiters // met by another tag's scan, on a channel with no order
 }
 
 // Delivery is a message that is now in flight.
 type Delivery struct {
 	Ref      Ref
 	Attempts uint16
+	Shelved  bool // its record is the owner's, from Recall
 }
+
+func (m *pending) delivery() Delivery { return Delivery{m.ref, m.attempts, m.shelved} }
 
 // NewWindow returns a window that starts at the cursor's floor. The owner
-// goes on updating cursor, and then tells the window with Committed or Skipped.
-func NewWindow(cursor *Cursor, order catalog.Order, budget *Budget) *Window {
-	w := &Window{cursor: cursor, share: share{budget: budget}, gate: newGate(order), next: cursor.Floor()}
-	for o := range cursor.retries {
-		w.inherited = max(w.inherited, o+1)
+// goes on updating cursor, and then tells the window what has changed.
+func NewWindow(cursor *Cursor, order catalog.Order, budget *Budget, limits *Limits) *Window {
+	return &Window{
+		cursor: cursor, share: share{budget: budget}, gate: newGate(order), next: cursor.Floor(), queues: make([]queue, 1),
+		delays: delays{limits: limits, memory: share{budget: limits.Memory}, resume: Never},
 	}
-	return w
 }
 
-// Close returns the window's part of the budget.
-func (w *Window) Close() { w.share.hold(0) }
+// Close returns the window's part of the budgets.
+func (w *Window) Close() {
+	w.share.hold(0)
+	w.memory.hold(0)
+}
+
+// SetRules applies to whatever happens from now on.
+func (w *Window) SetRules(r Rules) { w.rules = r }
 
 // SetLimit says that the messages below limit may be delivered.
 func (w *Window) SetLimit(limit message.Offset) { w.limit = limit }
@@ -62,63 +84,93 @@ func (w *Window) Order() catalog.Order { return w.gate.order }
 // SetOrder changes the order. Messages in flight stay so.
 func (w *Window) SetOrder(order catalog.Order) {
 	if order != w.gate.order {
-		w.rescan(order)
+		w.rescan(order, len(w.queues)-1, nil)
 	}
+}
+
+// SetTags says that consumers now want so many tags. shelved returns the new Tag
+// of a recalled message; the others get theirs as they are admitted again.
+func (w *Window) SetTags(tags int, shelved func(message.Offset) Tag) {
+	w.rescan(w.gate.order, tags, shelved)
 }
 
 // DropWaiters forgets the messages that wait behind keys, to read them again when asked.
 func (w *Window) DropWaiters() {
-	if w.gate.waiting > 0 {
-		w.rescan(w.gate.order)
+	if w.gate.waiting+w.parked > 0 {
+		w.rescan(w.gate.order, len(w.queues)-1, nil)
 	}
 }
 
 // rescan has every unfinished message pass a new gate.
-func (w *Window) rescan(order catalog.Order) {
-	for w.ready.head != nil {
-		w.ready.remove(w.ready.head)
+func (w *Window) rescan(order catalog.Order, tags int, retag func(message.Offset) Tag) {
+	var recalled []*pending
+	for i := range w.queues {
+		for q := &w.queues[i].ready; q.head != nil; q.remove(q.head) {
+			if q.head.shelved {
+				recalled = append(recalled, q.head)
+			}
+		}
 	}
+	w.queues, w.parked, w.unplaced = make([]queue, tags+1), 0, 0
 	for m := range w.pending.all() {
-		m.placed = false
+		if m.placed = m.shelved; !m.placed {
+			w.unplaced++
+		} else if retag != nil {
+			m.ref.Tag = retag(m.ref.Offset)
+		}
 	}
-	w.gate, w.next, w.halted, w.unplaced = newGate(order), w.cursor.Floor(), false, w.pending.len
+	for _, m := range recalled {
+		w.queues[m.ref.Tag].ready.pushBack(m)
+	}
+	w.gate, w.next, w.halted = newGate(order), w.cursor.Floor(), false
 	w.share.hold(w.heldBack())
 }
 
 // heldBack leaves out the unplaced, because only reading on can free them.
 func (w *Window) heldBack() int {
-	return max(w.pending.len-w.unplaced-w.inFlight, 0) + w.gate.waiting
+	return max(w.pending.len-w.unplaced-w.count(inFlight), 0) + w.gate.waiting + w.parked
 }
 
 // Next returns the offset that Admit wants next, if it wants one now.
 func (w *Window) Next() (message.Offset, bool) {
-	w.next = w.cursor.nextUnfinished(w.next)
-	if w.next >= w.limit || w.halted || !w.gate.open() {
+	w.next = w.cursor.NextUnfinished(w.next)
+	if w.next >= w.limit || w.halted || !w.gate.open() || w.resume != Never && w.next >= w.reached {
 		return w.next, false
 	}
 	return w.next, !w.share.spent(w.heldBack())
 }
 
-// HasReady reports whether Take has a message.
-func (w *Window) HasReady() bool { return w.ready.len > 0 }
+// HasReady reports whether Take may have a message for the consumers of a tag.
+func (w *Window) HasReady(tag Tag) bool { return w.queues[tag].ready.len+w.queues[tag].parked.len > 0 }
 
 // Yielding reports whether a fresh message should be admitted before the next
 // Take, so that one that fails over and over cannot keep a small RDY to itself.
 func (w *Window) Yielding() bool { return w.yield }
 
 // Available estimates how many messages could be handed out now.
-func (w *Window) Available() int { return w.ready.len + int(w.limit-min(w.next, w.limit)) }
+func (w *Window) Available() int {
+	return w.count(ready) + w.parked + int(w.limit-min(w.next, w.limit))
+}
 
-// Admit takes the message that Next asked for.
-func (w *Window) Admit(ref Ref, key []byte, now Now) {
-	hash, verdict := w.gate.enter(ref, key)
+// Admit takes the message that Next asked for, on behalf of c.
+func (w *Window) Admit(c *Consumer, ref *Ref, key []byte, now Now) {
+	hash, verdict := w.gate.enter(*ref, key)
 	if verdict == wait {
 		return
 	}
 	w.next, w.yield = ref.Offset+1, false
-	if verdict == pass {
-		w.place(ref, hash, now)
+	if w.next > w.reached {
+		w.reach(now.Mono)
 	}
+	if verdict != pass {
+		return
+	}
+	if q := &w.queues[ref.Tag]; (ref.Tag != c.Tag || q.parked.len > 0) && w.gate.order == catalog.OrderNone && w.pending.get(ref.Offset) == nil {
+		q.parked.push(*ref)
+		w.parked++
+		return
+	}
+	w.place(ref, hash, now)
 }
 
 // Unreadable says that the messages from Next up to end cannot be read. They
@@ -129,48 +181,52 @@ func (w *Window) Unreadable(end message.Offset) {
 	}
 }
 
+// adopt returns the pending message that ref names, making it if need be, ready and unplaced.
+func (w *Window) adopt(ref *Ref) (m *pending, isNew bool) {
+	if m = w.pending.get(ref.Offset); m != nil {
+		return m, false
+	}
+	m = spare.Get().(*pending)
+	*m = pending{ref: *ref, attempts: w.cursor.retries[ref.Offset].Attempts}
+	w.pending.put(m)
+	w.tally(m, 1)
+	w.unplaced++
+	return m, true
+}
+
 // place takes a message that its gate let through.
-func (w *Window) place(ref Ref, key keyHash, now Now) {
-	m := w.pending.get(ref.Offset)
-	if m != nil {
-		w.unplaced--
-	} else {
-		m = spare.Get().(*pending)
-		*m = pending{ref: ref}
-		w.pending.put(m)
-		if retry, ok := w.cursor.retries[ref.Offset]; ok {
-			m.attempts = retry.Attempts
-			w.schedule(m, time.Duration(max(retry.Due-now.Wall, 0)), now.Mono)
+func (w *Window) place(ref *Ref, key keyHash, now Now) {
+	m, isNew := w.adopt(ref)
+	if isNew && m.attempts > 0 {
+		if delay := now.Until(w.cursor.retries[ref.Offset].Due); delay > 0 {
+			w.postpone(m, delay, now)
 		}
 	}
-	m.key, m.placed = key, true
+	w.unplaced--
+	m.key, m.ref.Tag, m.placed = key, ref.Tag, true
 	if m.stage == ready {
-		w.ready.pushBack(m)
+		w.queues[ref.Tag].ready.pushBack(m)
 	}
 }
 
-// schedule makes m ready after delay.
-func (w *Window) schedule(m *pending, delay time.Duration, now Instant) {
-	if delay > 0 {
-		m.stage, m.due = deferred, now.Add(delay)
-		heap.Push(&w.deferred, m)
-	} else if m.stage = ready; m.placed {
-		w.ready.pushBack(m)
+// Take puts the next message that is ready for c in flight to it.
+func (w *Window) Take(c *Consumer, now Now) (Delivery, bool) {
+	q := &w.queues[c.Tag]
+	for q.ready.head == nil {
+		if q.parked.len == 0 {
+			return Delivery{}, false
+		}
+		w.parked--
+		if ref := q.parked.pop(); !w.cursor.Finished(ref.Offset) {
+			w.place(&ref, noKey, now)
+		}
 	}
-}
-
-// Take puts the next ready message in flight to c.
-func (w *Window) Take(c *Consumer, now Instant) (Delivery, bool) {
-	m := w.ready.head
-	if m == nil {
-		return Delivery{}, false
-	}
-	w.ready.remove(m)
-	m.stage, m.consumer, m.delivered = inFlight, c, now
+	m := q.ready.head
+	w.move(m, inFlight)
+	m.consumer, m.delivered = c, now.Mono
 	m.attempts = min(m.attempts+1, message.MaxAttempts)
-	c.track(m, now)
-	w.inFlight++
-	return Delivery{m.ref, m.attempts}, true
+	c.track(m, now.Mono)
+	return m.delivery(), true
 }
 
 // Committed takes progress that was just applied to the cursor. Only now does
@@ -178,36 +234,45 @@ func (w *Window) Take(c *Consumer, now Instant) (Delivery, bool) {
 func (w *Window) Committed(p *Progress, now Now) {
 	for _, r := range p.Finished {
 		for o := r.Start; o < r.End; o++ {
-			if m := w.pending.get(o); m != nil {
-				w.retire(m, now)
-			}
+			w.retire(o, now)
 		}
+	}
+	for _, o := range p.Unshelved {
+		w.retire(o, now)
 	}
 	w.share.hold(w.heldBack())
 }
 
-func (w *Window) retire(m *pending, now Now) {
-	key, placed := m.key, m.placed
+// retire lets go of the message at o, if it is pending, and passes its key on.
+func (w *Window) retire(o message.Offset, now Now) {
+	m := w.pending.get(o)
+	if m == nil {
+		return
+	}
+	key, holds := m.key, m.placed && !m.shelved
 	w.forget(m)
-	for placed {
+	for holds {
 		ref, ok := w.gate.release(key)
 		if !ok {
 			return
 		}
-		// A waiter is finished already if it was in flight during a rescan.
+		// A waiter is finished already if it was in flight during a rescan, or died in line.
 		if !w.cursor.Finished(ref.Offset) {
-			w.place(ref, key, now)
+			w.place(&ref, key, now)
 			return
 		}
 	}
 }
 
 func (w *Window) forget(m *pending) {
-	if m.stage == finishing {
-		w.finishing--
-	}
+	w.unlist(m)
+	w.tally(m, -1)
+	w.setLooping(m, false)
 	if !m.placed {
 		w.unplaced--
+	}
+	if !m.shelved && m.ref.Offset < w.weighed && m.stage != ready {
+		w.weight -= int64(m.ref.Body)
 	}
 	w.pending.remove(m)
 	spare.Put(m)
@@ -215,59 +280,20 @@ func (w *Window) forget(m *pending) {
 
 // Shrink lets go of memory that was kept for reuse.
 func (w *Window) Shrink() {
-	if w.pending.len == 0 {
+	if w.events = nil; w.pending.len == 0 {
 		w.pending, w.gate.keys, w.deferred = table{}, map[keyHash]lane{}, nil
 	}
 }
 
-// Skipped says that r was just finished in the cursor without being consumed.
-// Consumers lose the messages of r that they have in flight.
-func (w *Window) Skipped(r message.Range) {
-	w.rescan(w.gate.order)
-	w.deferred = slices.DeleteFunc(w.deferred, func(m *pending) bool { return r.Contains(m.ref.Offset) })
-	heap.Init(&w.deferred)
+// Skipped says that messages were just finished in the cursor without being consumed.
+// Consumers lose those that they have in flight, and the rest must be weighed again.
+func (w *Window) Skipped() {
+	w.rescan(w.gate.order, len(w.queues)-1, nil)
 	for m := range w.pending.all() {
-		if r.Contains(m.ref.Offset) {
-			if m.stage == inFlight {
-				w.land(m)
-			}
+		if o := m.ref.Offset; m.shelved && !w.cursor.Shelved(o) || !m.shelved && w.cursor.Finished(o) {
 			w.forget(m)
 		}
 	}
+	w.ResetWeight()
 	w.share.hold(w.heldBack())
-}
-
-// Stats describes a window.
-type Stats struct {
-	InFlight, Deferred, Finishing int
-	Waiting                       int  // behind a key
-	Halted                        bool // at unreadable messages
-	OverBudget                    bool // reading has stopped until some are finished
-	Looping                       int  // requeued again and again, with short delays
-	Throttled                     bool // because of those
-}
-
-// Stats describes the window.
-func (w *Window) Stats(now Now) Stats {
-	s := Stats{
-		InFlight: w.inFlight, Deferred: len(w.deferred), Finishing: w.finishing, Waiting: w.gate.waiting,
-		Halted: w.halted, OverBudget: w.next < w.limit && w.share.spent(w.heldBack()),
-	}
-	if w.next < w.inherited {
-		for o, retry := range w.cursor.retries {
-			if retry.Due > now.Wall && w.pending.get(o) == nil {
-				s.Deferred++
-			}
-		}
-	}
-	return s
-}
-
-// Blocker returns the message with the most others waiting behind it.
-func (w *Window) Blocker() (Ref, bool) {
-	holder, waiting := w.gate.longest()
-	if waiting == 0 {
-		return Ref{}, false
-	}
-	return w.pending.get(holder).ref, true
 }

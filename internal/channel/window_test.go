@@ -31,7 +31,7 @@ type model struct {
 }
 
 func (m *model) start() {
-	m.window = NewWindow(m.cursor, m.order, m.budget)
+	m.window = NewWindow(m.cursor, m.order, m.budget, &Limits{Threshold: time.Hour, Memory: NewBudget(1000), Looping: 500})
 	m.window.SetLimit(message.Offset(len(m.keys)))
 	m.logged, m.acked, m.notBefore = nil, map[message.Offset]bool{}, map[message.Offset]Instant{}
 	for i := range m.consumers {
@@ -40,12 +40,12 @@ func (m *model) start() {
 }
 
 func refAt(o message.Offset) Ref {
-	return Ref{o, segment.FilePos(o % 7 * 1000), uint32(o * 7), uint32(o + 2), ^uint32(o)}
+	return Ref{Offset: o, Trace: message.TraceID(o % 3), Entry: segment.FilePos(o % 7 * 1000), Within: uint32(o * 7), Size: uint32(o + 9), Body: uint32(o + o%5), CRC: ^uint32(o)}
 }
 
 func (m *model) take(t *rapid.T, who int) bool {
 	for {
-		if d, ok := m.window.Take(m.consumers[who], m.now.Mono); ok {
+		if d, ok := m.window.Take(m.consumers[who], m.now); ok {
 			m.check(t, d)
 			m.flight[who][d.Ref.Offset] = true
 			return true
@@ -54,7 +54,8 @@ func (m *model) take(t *rapid.T, who int) bool {
 		if !more {
 			return false
 		}
-		m.window.Admit(refAt(next), []byte(m.keys[next]), m.now)
+		ref := refAt(next)
+		m.window.Admit(m.consumers[who], &ref, []byte(m.keys[next]), m.now)
 	}
 }
 
@@ -96,7 +97,7 @@ func (m *model) commit() {
 func (m *model) advance(d time.Duration) {
 	m.now = Now{m.now.Mono.Add(d), m.now.Wall + int64(d)}
 	for who, c := range m.consumers {
-		m.window.Expire(c, m.now)
+		m.window.TimeOut(c, m.now)
 		maps.DeleteFunc(m.flight[who], func(o message.Offset, _ bool) bool { return m.window.flying(c, o) == nil })
 	}
 	m.window.Ripen(m.now.Mono)
@@ -145,12 +146,12 @@ func TestWindowKeepsItsPromises(t *testing.T) {
 				start := rapid.IntRange(0, len(m.keys)).Draw(t, "start")
 				r := message.Range{Start: message.Offset(start), End: message.Offset(min(start+3, len(m.keys)))}
 				m.cursor.Finish(r)
-				m.window.Skipped(r)
+				m.window.Skipped()
 				m.advance(0)
 			},
 			"crash": func(t *rapid.T) { m.window.Close(); m.cursor = reencoded(t, m.cursor); m.start() },
 			"": func(t *rapid.T) {
-				if got, want := m.window.Stats(m.now).InFlight, len(m.flight[0])+len(m.flight[1]); got != want {
+				if got, want := m.window.Stats().InFlight, len(m.flight[0])+len(m.flight[1]); got != want {
 					t.Fatalf("%d in flight, want %d", got, want)
 				}
 			},
@@ -169,7 +170,7 @@ func TestWindowKeepsItsPromises(t *testing.T) {
 			m.commit()
 		}
 		w := m.window
-		if left := m.cursor.Unfinished(message.Offset(len(m.keys))); left > 0 || w.Stats(m.now) != (Stats{}) ||
+		if left := m.cursor.Unfinished(message.Offset(len(m.keys))); left > 0 || w.Stats() != (Stats{}) ||
 			w.pending.len+len(w.gate.keys)+w.unplaced+len(m.cursor.retries) > 0 {
 			t.Fatalf("%d messages are stuck, or state is left over: %+v", left, w)
 		}

@@ -71,6 +71,9 @@ func (p *Partition) sendPiece(peer *replication.Peer, f *feed, r *piece) {
 	case r.base != nil:
 		peer.Shipped(r.base.Tip.Index, len(r.base.Snapshot))
 		p.send(peer, replication.Message{Kind: replication.Rebuild, Base: *r.base, Last: peer.Backlog})
+		if needsRestock(*r.base) {
+			f.stock = &stocktake{}
+		}
 	default:
 		bytes := p.sendEntries(peer, r.entries)
 		if r.final && peer.Session != 0 {

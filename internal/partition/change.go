@@ -1,11 +1,13 @@
 package partition
 
 import (
+	"bytes"
 	"fmt"
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
 	"example.com/strand/internal/codec"
+	"example.com/strand/internal/delay"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/segment"
 )
@@ -19,6 +21,10 @@ const (
 	changeProgress                    // channel id, channel.Progress
 	changeSkip                        // channel id, start, end: finished unconsumed
 	changeFloor                       // offset
+	changeShelve                      // channel id, delay.Message: it moves to the delayed index
+	changeRelease                     // channel id, offset: the delays of the messages below it end
+	changeUnshelve                    // channel id, offsets: all others in the delayed index are finished
+	changeSeek                        // channel id, offset from which delayed messages are dropped, offset to go on from
 )
 
 // configuration is the whole set of channels, so that logging it twice is harmless.
@@ -59,49 +65,106 @@ func decodeConfiguration(d *codec.Decoder) configuration {
 	return c
 }
 
+func appendChange(dst []byte, kind changeKind, id catalog.ChannelID) []byte {
+	return codec.Append(codec.Append(dst, kind), id)
+}
+
 func appendProgress(dst []byte, id catalog.ChannelID, progress channel.Progress) []byte {
-	return progress.AppendTo(codec.Append(codec.Append(dst, changeProgress), id))
+	return progress.AppendTo(appendChange(dst, changeProgress, id))
 }
 
 func appendSkip(dst []byte, id catalog.ChannelID, r message.Range) []byte {
-	return codec.Append(codec.Append(codec.Append(dst, changeSkip), id), r.Start, r.End)
+	return codec.Append(appendChange(dst, changeSkip, id), r.Start, r.End)
 }
 
 func appendFloor(dst []byte, floor message.Offset) []byte {
 	return codec.Append(codec.Append(dst, changeFloor), floor)
 }
 
-// apply folds a committed state entry. A change to a channel that has since
-// been deleted does nothing.
-func (s *state) apply(e *segment.Entry, o observer) error {
+func appendShelve(dst []byte, id catalog.ChannelID, m *delay.Message) []byte {
+	dst = codec.Append(appendChange(dst, changeShelve, id), uint64(m.Offset), uint64(m.Round), uint64(m.At), uint64(m.Due-m.At),
+		uint64(m.Attempts), uint64(m.Position), uint64(m.Time))
+	return codec.AppendBytes(dst, m.Record)
+}
+
+func decodeShelved(d *codec.Decoder) (m delay.Message) {
+	m.Offset, m.Round, m.At = codec.Next[message.Offset](d), codec.Next[delay.Round](d), codec.Next[int64](d)
+	m.Due, m.Attempts = m.At+codec.Next[int64](d), codec.Next[uint16](d)
+	m.Position, m.Time, m.Record = codec.Next[message.Position](d), codec.Next[int64](d), bytes.Clone(d.Bytes())
+	return m
+}
+
+// apply folds a committed state entry, and returns what it does to the delayed index.
+func (s *state) apply(e *segment.Entry, o observer) (ops []delay.Op, err error) {
 	d := codec.NewDecoder(e.Payload)
 	for len(d.Rest()) > 0 {
-		switch codec.Next[changeKind](d) {
+		switch kind := codec.Next[changeKind](d); kind {
 		case changeMark:
 		case changeConfigure:
-			s.configure(decodeConfiguration(d), e.Offset)
+			for _, id := range s.configure(decodeConfiguration(d), e.Offset) {
+				ops = append(ops, delay.Op{Verb: delay.Clear, Channel: id})
+			}
 			o.configured()
-		case changeProgress:
-			id, progress := codec.Next[catalog.ChannelID](d), channel.DecodeProgress(d)
-			if cursor := s.cursors[id]; cursor != nil {
-				cursor.Apply(&progress)
-			}
-			o.progressed(id, &progress)
-		case changeSkip:
-			id := codec.Next[catalog.ChannelID](d)
-			r := message.Range{Start: codec.Next[message.Offset](d), End: codec.Next[message.Offset](d)}
-			if cursor := s.cursors[id]; cursor != nil {
-				cursor.Finish(r)
-			}
-			o.skipped(id, r)
 		case changeFloor:
 			s.floor = max(s.floor, codec.Next[message.Offset](d))
 		default:
-			d.Fail()
+			ops = s.applyToChannel(ops, kind, d, e.Index, o)
 		}
 	}
 	if err := d.Close(); err != nil {
-		return fmt.Errorf("entry %d: %w", e.Index, err)
+		return nil, fmt.Errorf("entry %d: %w", e.Index, err)
 	}
-	return nil
+	return ops, nil
+}
+
+// applyToChannel folds one change. If its channel has since been deleted, only the index
+// hears of it: what is put there and removed must follow from the entry alone.
+func (s *state) applyToChannel(ops []delay.Op, kind changeKind, d *codec.Decoder, at segment.Index, o observer) []delay.Op {
+	id := codec.Next[catalog.ChannelID](d)
+	cursor := s.cursors[id]
+	if cursor == nil {
+		cursor = channel.NewCursor(noOffset)
+	}
+	had := cursor.HasShelved()
+	switch kind {
+	case changeProgress:
+		progress := channel.DecodeProgress(d)
+		cursor.Apply(&progress)
+		for _, offset := range progress.Unshelved {
+			ops = append(ops, delay.Op{Verb: delay.Remove, Channel: id, Message: delay.Message{Key: delay.Key{Offset: offset}}})
+		}
+		o.progressed(id, &progress)
+	case changeSkip:
+		cursor.Finish(message.Range{Start: codec.Next[message.Offset](d), End: codec.Next[message.Offset](d)})
+		o.skipped(id)
+	case changeShelve:
+		m := decodeShelved(d)
+		if !had && !s.hasShelved() {
+			s.shelvedSince = at
+		}
+		cursor.Shelve(m.Offset)
+		ops = append(ops, delay.Op{Verb: delay.Put, Channel: id, Message: m})
+		o.shelved(id, m.Key)
+	case changeRelease:
+		cursor.Release(codec.Next[message.Offset](d))
+		o.released(id)
+	case changeUnshelve:
+		cursor.DropShelved(channel.DecodeOffsets(d))
+		o.skipped(id)
+	case changeSeek:
+		cursor.Seek(codec.Next[message.Offset](d), codec.Next[message.Offset](d))
+		o.moved(id)
+	default:
+		d.Fail()
+	}
+	if had && !cursor.HasShelved() {
+		ops = append(ops, delay.Op{Verb: delay.Clear, Channel: id})
+	}
+	return ops
+}
+
+// opsOf returns the puts and removals of a state entry, whatever the state was.
+func opsOf(e *segment.Entry) ([]delay.Op, error) {
+	s := newState()
+	return s.apply(e, unobserved{})
 }

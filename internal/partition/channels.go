@@ -15,10 +15,15 @@ type liveChannel struct {
 	cursor *channel.Cursor
 	window *channel.Window
 	scanner
+	sweeper
+	recaller
+	mourner
 
 	consumers []*Consumer
-	waiting   []*Consumer // in the order of their turns
-	regulars  int         // consumers that are not on standby
+	waiting   []*Consumer     // in the order of their turns
+	regulars  map[string]int  // consumers that are not on standby, by tag
+	tags      []string        // that consumers want; a channel.Tag is a place here, plus one
+	idleSince channel.Instant // when it last had a consumer
 
 	requeues, timeouts uint64
 }
@@ -55,6 +60,9 @@ func (p *Partition) stored(e *segment.Entry) {
 	if p.tail.wanted {
 		p.tail.push(e)
 	}
+	for _, ch := range p.channels {
+		p.siftFresh(ch, e)
+	}
 }
 
 func (p *Partition) configured() { p.reconfigured = true }
@@ -62,33 +70,42 @@ func (p *Partition) configured() { p.reconfigured = true }
 func (p *Partition) progressed(id catalog.ChannelID, progress *channel.Progress) {
 	if ch := p.byID[id]; ch != nil {
 		ch.window.Committed(progress, p.env.Now())
+		for _, o := range progress.Unshelved {
+			ch.letGo(o)
+		}
 	}
 }
 
-func (p *Partition) skipped(id catalog.ChannelID, r message.Range) {
+func (p *Partition) skipped(id catalog.ChannelID) {
 	if ch := p.byID[id]; ch != nil {
-		ch.skipped(r)
+		ch.withdrawing(ch.window.Skipped)
+		for o := range ch.recalled {
+			if !ch.window.Has(o) {
+				ch.letGo(o)
+			}
+		}
+		if ch.spec.Policy.MaxBytes > 0 {
+			p.siftAgain(ch)
+		}
 	}
 }
 
 // syncChannels runs the channels that both the catalog and the log know.
 func (p *Partition) syncChannels() {
 	old := p.byID
+	p.refusing = false
 	p.channels, p.byID = nil, make(map[catalog.ChannelID]*liveChannel, len(p.topic.Channels))
 	for _, spec := range p.topic.Channels {
 		cursor := p.state.cursors[spec.ID]
-		if cursor == nil {
+		if cursor == nil || p.seeking[spec.ID] > 0 {
 			continue
 		}
 		ch := old[spec.ID]
 		if delete(old, spec.ID); ch == nil {
-			ch = &liveChannel{
-				cursor: cursor, window: channel.NewWindow(cursor, spec.Order, p.env.Budget),
-				scanner: scanner{cache: p.env.Cache, readAgain: channel.Never},
-			}
+			ch = p.startChannel(spec, cursor)
 		}
-		ch.spec = spec
-		ch.applyOrder()
+		p.reconfigure(ch, spec)
+		p.refusing = p.refusing || spec.Policy.Refuses()
 		p.channels, p.byID[ch.spec.ID] = append(p.channels, ch), ch
 	}
 	for _, ch := range old {
@@ -98,8 +115,55 @@ func (p *Partition) syncChannels() {
 	p.seatEarly()
 }
 
+func (p *Partition) startChannel(spec catalog.Channel, cursor *channel.Cursor) *liveChannel {
+	ch := &liveChannel{
+		spec: spec, cursor: cursor, window: channel.NewWindow(cursor, spec.Order, p.env.Budget, &p.env.Delays.Limits),
+		scanner: scanner{cache: p.env.Cache, readAgain: channel.Never}, recaller: recaller{room: p.env.Delays.recalled},
+		regulars: map[string]int{}, idleSince: p.env.Now().Mono,
+	}
+	ch.inherited = ch.window.Inherited()
+	p.siftAgain(ch)
+	if !p.fsync && len(p.lost) > 0 { // a power cut can leave its index ahead of its log
+		p.queueChanges(p.writeOff(nil, ch), nil)
+	}
+	return ch
+}
+
+// reconfigure has ch follow spec.
+func (p *Partition) reconfigure(ch *liveChannel, spec catalog.Channel) {
+	was := ch.spec
+	ch.spec, ch.traced = spec, spec.Traced || p.topic.Traced
+	ch.window.SetRules(channel.Rules{
+		Policy: spec.Policy, Traced: ch.traced, Shelves: p.index.open != nil, Parks: p.parks(ch),
+	})
+	if was.Filter != spec.Filter || was.Policy.TTL != spec.Policy.TTL || was.Policy.MaxBytes == 0 && spec.Policy.MaxBytes > 0 {
+		p.siftAgain(ch)
+	}
+	for _, c := range slices.Clone(ch.consumers) {
+		if err := c.suits(&spec); err != nil {
+			c.part()
+			c.sink.Dropped(err)
+		}
+	}
+	ch.applyOrder()
+}
+
+// runs reports whether ch is still one of the partition's, after mu was released.
+func (p *Partition) runs(ch *liveChannel) bool { return p.stopped == nil && p.byID[ch.spec.ID] == ch }
+
+// takeProgress appends the change, if any, that logs what ch has done.
+func (ch *liveChannel) takeProgress(changes []byte) []byte {
+	if some, _ := ch.window.Unlogged(); some {
+		changes = appendProgress(changes, ch.spec.ID, ch.window.TakeProgress())
+	}
+	return changes
+}
+
 func (ch *liveChannel) close() {
 	ch.window.Close()
+	for o := range ch.recalled {
+		ch.letGo(o)
+	}
 	ch.dropReadAhead()
 }
 
@@ -115,9 +179,7 @@ func (ch *liveChannel) applyOrder() {
 func (p *Partition) serve() {
 	keep, foremost := noOffset, message.Offset(0)
 	for _, ch := range p.channels {
-		ch.window.SetLimit(p.limitOf(ch))
-		p.wakeBy(ch.window.NextDue())
-		ch.wake()
+		p.answered(ch)
 		if len(ch.consumers) > 0 {
 			next, _ := ch.window.Next()
 			keep, foremost = min(keep, ch.cursor.Floor()), max(foremost, next)
@@ -133,41 +195,43 @@ func (p *Partition) limit() message.Offset { return min(p.end.Offset, p.state.ho
 
 // wake offers the channel's work to each waiting consumer until one will fetch at once.
 func (ch *liveChannel) wake() {
-	if len(ch.waiting) == 0 || !ch.hasWork() {
+	if len(ch.waiting) == 0 || ch.spec.Paused {
 		return
 	}
-	n := 0
-	for taken := false; !taken && n < len(ch.waiting); n++ {
-		c := ch.waiting[n]
-		c.waiting, taken = false, c.sink.Offer()
-	}
-	ch.waiting = slices.Delete(ch.waiting, 0, n)
-}
-
-func (ch *liveChannel) hasWork() bool {
-	if ch.spec.Paused {
-		return false
-	}
 	_, more := ch.window.Next()
-	return more && ch.mayScan() || ch.window.HasReady()
+	if more = more && ch.mayScan(); !more && len(ch.tags) == 0 && !ch.window.HasReady(0) {
+		return
+	}
+	passed, n := 0, 0
+	for taken := false; !taken && n < len(ch.waiting); n++ {
+		if c := ch.waiting[n]; more || ch.window.HasReady(c.flight.Tag) {
+			c.waiting, taken = false, c.sink.Offer()
+		} else {
+			ch.waiting[passed], passed = c, passed+1
+		}
+	}
+	ch.waiting = slices.Delete(ch.waiting, passed, n)
 }
 
-// skipped tells the window and the consumers that r was finished for them.
-func (ch *liveChannel) skipped(r message.Range) {
+// withdrawing runs f, and tells the consumers of the messages that it takes from them.
+func (ch *liveChannel) withdrawing(f func()) {
 	before := make([]int, len(ch.consumers))
 	for i, c := range ch.consumers {
 		before[i] = c.flight.InFlight()
 	}
-	ch.window.Skipped(r)
+	f()
 	for i, c := range ch.consumers {
-		c.sink.Withdrawn(before[i] - c.flight.InFlight())
+		if n := before[i] - c.flight.InFlight(); n > 0 {
+			c.sink.Withdrawn(n)
+		}
 	}
 }
 
-// EmptyChannel finishes every message that the channel has, in flight or not.
+// EmptyChannel finishes every message that the channel has, in flight, delayed or not.
 func (p *Partition) EmptyChannel(id catalog.ChannelID, done Confirmer) {
 	p.mu.Lock()
-	p.submitChanges(appendSkip(nil, id, message.Range{End: p.limit()}), done)
+	changes := appendSkip(nil, id, message.Range{End: p.limit()})
+	p.submitChanges(channel.AppendOffsets(appendChange(changes, changeUnshelve, id), nil), done)
 }
 
 // Empty drops the messages that no channel has yet: those held back by a pause

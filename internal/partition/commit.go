@@ -13,9 +13,7 @@ func (p *Partition) advance() {
 	committed := p.leader.Committed()
 	news := committed > p.end.Index
 	if err := p.commit(committed, p); err != nil {
-		p.logger.Error("partition stops taking writes", "error", err)
-		p.stop(err)
-		p.failAll(err)
+		p.breakDown(err)
 		return
 	}
 	n := 0

@@ -1,6 +1,8 @@
 package partition
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -40,11 +42,12 @@ type Terms struct {
 
 // Consumer is one subscriber's hold on one channel of the partition.
 type Consumer struct {
-	p          *Partition
-	sink       Sink
-	channel    catalog.ChannelID
-	sequential bool
-	standby    bool
+	p           *Partition
+	sink        Sink
+	channel     catalog.ChannelID
+	sequential  bool
+	standby     bool
+	tag, filter string
 
 	// Guarded by p.mu.
 	ch      *liveChannel // nil until the channel is live, and once detached
@@ -63,12 +66,16 @@ func (p *Partition) Attach(id catalog.ChannelID, terms Terms, sink Sink) (*Consu
 	if p.stalled {
 		return nil, errStalled
 	}
-	if _, ok := p.topic.ChannelByID(id); !ok {
+	spec, ok := p.topic.ChannelByID(id)
+	if !ok {
 		return nil, ErrChannelGone
 	}
 	c := &Consumer{
-		p: p, sink: sink, channel: id, sequential: terms.Sequential, standby: terms.Standby,
-		flight: channel.Consumer{Timeout: terms.Timeout, MaxTimeout: terms.MaxTimeout},
+		p: p, sink: sink, channel: id, sequential: terms.Sequential, standby: terms.Standby, tag: terms.Tag, filter: terms.Filter,
+		flight: channel.Consumer{Timeout: terms.Timeout, MaxTimeout: terms.MaxTimeout, Host: terms.Host},
+	}
+	if err := c.suits(&spec); err != nil {
+		return nil, err
 	}
 	if p.early = append(p.early, c); p.leader.Established() {
 		p.seatEarly()
@@ -77,29 +84,42 @@ func (p *Partition) Attach(id catalog.ChannelID, terms Terms, sink Sink) (*Consu
 	return c, nil
 }
 
+// suits says why c cannot be served by a channel: it would miss messages, or get ones that it did not ask for.
+func (c *Consumer) suits(spec *catalog.Channel) error {
+	if c.filter == spec.Filter || c.filter == "" && spec.FixedFilter {
+		return nil
+	}
+	return fmt.Errorf("%w: that of %s is %s", ErrFilter, spec.Name, cmp.Or(spec.Filter, "none"))
+}
+
 // seatEarly gives the consumers that wait for a channel their answer, if there is one.
 func (p *Partition) seatEarly() {
 	p.early = slices.DeleteFunc(p.early, func(c *Consumer) bool {
-		if ch := p.byID[c.channel]; ch != nil {
+		err := ErrChannelGone
+		if spec, exists := p.topic.ChannelByID(c.channel); exists {
+			err = c.suits(&spec)
+		}
+		ch := p.byID[c.channel]
+		if err != nil {
+			c.sink.Dropped(err)
+		} else if ch != nil {
 			c.join(ch)
-			return true
 		}
-		_, exists := p.topic.ChannelByID(c.channel)
-		if !exists {
-			c.sink.Dropped(ErrChannelGone)
-		}
-		return !exists
+		return err != nil || ch != nil
 	})
 }
 
 func (c *Consumer) join(ch *liveChannel) {
-	c.ch, ch.consumers = ch, append(ch.consumers, c)
+	c.ch, c.waiting, ch.consumers = ch, false, append(ch.consumers, c)
 	if !c.standby {
-		ch.regulars++
+		ch.regulars[c.tag]++
 		ch.waiting = slices.DeleteFunc(ch.waiting, func(other *Consumer) bool {
-			other.waiting = !other.standby
-			return other.standby
+			other.waiting = !other.benched()
+			return !other.waiting
 		})
+	}
+	if c.flight.Tag = ch.tagNamed(c.tag); c.tag != "" && c.flight.Tag == 0 {
+		ch.setTags(append(ch.tags, c.tag))
 	}
 	if c.sequential {
 		ch.applyOrder()
@@ -107,7 +127,7 @@ func (c *Consumer) join(ch *liveChannel) {
 	c.queueUp()
 }
 
-func (c *Consumer) benched() bool { return c.standby && c.ch.regulars > 0 }
+func (c *Consumer) benched() bool { return c.standby && c.ch.regulars[c.tag] > 0 }
 
 func (c *Consumer) queueUp() {
 	if !c.waiting && !c.benched() {
@@ -125,7 +145,14 @@ func (c *Consumer) Detach() {
 		p.early = slices.DeleteFunc(p.early, func(other *Consumer) bool { return other == c })
 		return
 	}
-	if c.leave(); !c.standby && ch.regulars == 0 {
+	c.part()
+	p.serve()
+}
+
+// part is leave for a channel that goes on with its other consumers.
+func (c *Consumer) part() {
+	ch := c.ch
+	if c.leave(); !c.standby && ch.regulars[c.tag] == 0 {
 		for _, other := range ch.consumers {
 			other.queueUp()
 		}
@@ -133,17 +160,20 @@ func (c *Consumer) Detach() {
 	if c.sequential {
 		ch.applyOrder()
 	}
-	p.serve()
-	p.answered(ch)
 }
 
 func (c *Consumer) leave() {
-	ch, same := c.ch, func(other *Consumer) bool { return other == c }
+	ch, now, same := c.ch, c.p.env.Now(), func(other *Consumer) bool { return other == c }
 	ch.requeues += uint64(c.flight.InFlight())
-	ch.window.Abandon(&c.flight, c.p.env.Now())
-	ch.consumers, ch.waiting = slices.DeleteFunc(ch.consumers, same), slices.DeleteFunc(ch.waiting, same)
+	ch.window.Abandon(&c.flight, now)
 	if c.ch = nil; !c.standby {
-		ch.regulars--
+		if ch.regulars[c.tag]--; ch.regulars[c.tag] == 0 {
+			delete(ch.regulars, c.tag)
+		}
+	}
+	ch.consumers, ch.waiting, ch.idleSince = slices.DeleteFunc(ch.consumers, same), slices.DeleteFunc(ch.waiting, same), now.Mono
+	if c.tag != "" && !slices.ContainsFunc(ch.consumers, func(other *Consumer) bool { return other.tag == c.tag }) {
+		ch.setTags(slices.DeleteFunc(ch.tags, func(tag string) bool { return tag == c.tag }))
 	}
 }
 
@@ -152,6 +182,7 @@ func (p *Partition) dropConsumers(ch *liveChannel, reason error) {
 		c.leave()
 		c.sink.Dropped(reason)
 	}
+	p.traceSteps(ch)
 }
 
 func (p *Partition) dropAllConsumers(reason error) {
@@ -175,8 +206,11 @@ func (c *Consumer) with(f func(*liveChannel)) {
 	}
 }
 
-// answered sees to the logging, timer and deliveries that a change to ch's window calls for.
+// answered sees to the logging, timer, chores and deliveries that a change to ch calls for.
 func (p *Partition) answered(ch *liveChannel) {
+	p.planChores(ch)
+	ch.window.SetLimit(min(p.limitOf(ch), ch.sifted))
+	p.traceSteps(ch)
 	p.logSoon(ch)
 	p.wakeBy(ch.window.NextDue())
 	ch.wake()
@@ -213,6 +247,16 @@ func (c *Consumer) Requeue(id message.ID, delay time.Duration) (ok bool) {
 	c.with(func(ch *liveChannel) {
 		if ok = ch.window.Requeue(&c.flight, id.Offset(), delay, c.p.env.Now()); ok {
 			ch.requeues++
+		}
+	})
+	return ok
+}
+
+// Reject makes a message a dead letter, and reports whether it was in flight.
+func (c *Consumer) Reject(id message.ID, r message.Rejection) (ok bool) {
+	c.with(func(ch *liveChannel) {
+		if ok = ch.window.Reject(&c.flight, id.Offset(), r, c.p.env.Now()); ok {
+			ch.explain(id.Offset(), r.Detail)
 		}
 	})
 	return ok

@@ -2,8 +2,10 @@ package partition
 
 import (
 	"errors"
+	"slices"
 
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/channel"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/segment"
 )
@@ -50,9 +52,25 @@ func (p *Partition) SkipDamaged(id catalog.ChannelID, done Confirmer) bool {
 			p.logger.Warn("channel gives up damaged messages", "channel", ch.spec.Name, "damage", d)
 			changes = appendSkip(changes, id, d.Offsets)
 		}
+		changes = p.writeOff(changes, ch)
 	}
 	p.submitChanges(changes, done)
 	return changes != nil
+}
+
+// lostTo returns the messages that ch should have in the delayed index, and does not.
+func (p *Partition) lostTo(ch *liveChannel) []message.Offset {
+	return slices.DeleteFunc(slices.Clone(p.lost[ch.spec.ID]), func(o message.Offset) bool { return !ch.cursor.Shelved(o) })
+}
+
+// writeOff appends the change, if any, by which ch gives up its lost delayed messages.
+func (p *Partition) writeOff(changes []byte, ch *liveChannel) []byte {
+	lost := p.lostTo(ch)
+	if len(lost) == 0 {
+		return changes
+	}
+	p.logger.Error("channel gives up messages that the delayed index lacks", "channel", ch.spec.Name, "count", len(lost))
+	return appendProgress(changes, ch.spec.ID, channel.Progress{Unshelved: lost})
 }
 
 // probe reads ch's oldest unfinished message, releasing mu meanwhile. After a

@@ -48,7 +48,7 @@ func (sink) Dropped(error) {}
 // The race detector would see the old fetch touch the cursor that the new leader has.
 func TestFetchThatOutlivesItsLeaderGetsNothing(t *testing.T) {
 	origin, slow := time.Now(), new(atomic.Bool)
-	env := &Env{Node: 1, Life: 1, Cache: NewCache(1 << 20), Budget: channel.NewBudget(1 << 20), Logger: slog.Default(),
+	env := &Env{Node: 1, Life: 1, Cache: NewCache(1 << 20), Budget: channel.NewBudget(1 << 20), Logger: slog.Default(), Delays: NewDelays(time.Minute, 1000, 500),
 		Now: func() channel.Now {
 			return channel.Now{Mono: channel.Instant(time.Since(origin)), Wall: time.Now().UnixNano()}
 		},

@@ -137,9 +137,7 @@ func (p *Partition) gather() {
 	// Last, so that it follows any that a full disk sent back to the queue.
 	var progress request
 	for _, ch := range p.channels {
-		if some, _ := ch.window.Unlogged(); some {
-			progress.Records = appendProgress(progress.Records, ch.spec.ID, ch.window.TakeProgress())
-		}
+		progress.Records = ch.takeProgress(progress.Records)
 	}
 	p.stamp(&progress, header)
 	for _, peer := range p.leader.Peers() {
@@ -205,11 +203,9 @@ func (p *Partition) writeFailed(err error) {
 		// Followers may have the entries, so their indexes cannot be used again in this epoch.
 		err = fmt.Errorf("%w: %s", segment.ErrFailed, err.Error())
 	}
-	p.logger.Error("partition stops taking writes", "error", err)
 	p.broken = true
 	p.mu.Lock()
-	p.stop(err)
-	p.failAll(err)
+	p.breakDown(err)
 	if p.leader.Established() && len(p.placement().InSync) > 1 {
 		p.resign("it cannot write") // otherwise in a while, lest elections follow each other
 	}

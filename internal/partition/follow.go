@@ -20,6 +20,8 @@ type following struct {
 	commit segment.Index          // as the leader has told it
 	quiet  int                    // calls of Maintain since the last write
 	held   []*replication.Message // Appends whose entries are yet to be committed
+	// restocking says that the log was rebuilt, and the delayed index is still on its way.
+	restocking bool
 }
 
 // Receive takes a message from the replica on another node.
@@ -114,9 +116,13 @@ func (r *Replica) obey(topic *catalog.Topic, inbox []*replication.Message) {
 		switch news = news || m.Kind != replication.Append || len(m.Entries) > 0; {
 		case err != nil:
 		case m.Kind == replication.Start:
-			r.following, err = following{goal: m.Last}, r.cut(topic, m.Index)
+			r.following = following{goal: m.Last}
+			err = r.cut(topic, m.Index)
 		case m.Kind == replication.Rebuild:
-			r.following, entries, err = following{goal: m.Last}, nil, r.rebuild(topic, m.Base)
+			r.following, entries = following{goal: m.Last, restocking: needsRestock(m.Base)}, nil
+			err = r.rebuild(topic, m.Base)
+		case m.Kind == replication.Restock:
+			err = r.restock(topic, m.Page)
 		case entries == nil:
 			r.commit, entries = m.Index, m.Entries
 		default:
@@ -132,7 +138,7 @@ func (r *Replica) obey(topic *catalog.Topic, inbox []*replication.Message) {
 	if err != nil {
 		r.endSession(err)
 		answer.Kind, answer.Full = replication.Bye, errors.Is(err, errWatermark) || errors.Is(err, segment.ErrNoSpace)
-	} else {
+	} else if !r.restocking {
 		answer.Index = r.journal.last()
 		r.recycle(inbox)
 		r.proven = r.proven || answer.Index >= r.goal
@@ -194,10 +200,19 @@ func (r *Replica) cut(topic *catalog.Topic, match segment.Index) error {
 		j.forget(match)
 		return nil
 	}
-	if err := r.closeJournal(); err != nil { // a fold cannot be undone
+	return r.reopen(topic) // a fold cannot be undone
+}
+
+// reopen reads the log again. If that shows the delayed index to lack messages,
+// the session must end, so that the leader hears of it.
+func (r *Replica) reopen(topic *catalog.Topic) error {
+	if err := r.closeJournal(); err != nil {
 		return err
 	}
-	return r.open(topic)
+	if err := r.open(topic); err != nil || len(r.journal.lost) == 0 || !topic.Fsync {
+		return err
+	}
+	return errors.New("the delayed index lacks messages that the log now needs")
 }
 
 // mayDrop returns an error if the entries after last may have been confirmed.
@@ -248,6 +263,11 @@ func (r *Replica) store(entries []segment.Entry) error {
 	if err := j.commit(r.commit, unobserved{}); err != nil || len(entries) == 0 {
 		return err
 	}
+	if j.shelf.waiting() >= flushBytes {
+		if err := j.flushShelf(); err != nil {
+			return err
+		}
+	}
 	// The leader lets all commit before it starts a segment, so there is always a chance.
 	if len(j.uncommitted) == 0 && j.log.Full() {
 		if err := j.log.Roll(j.snapshot()); err != nil {
@@ -275,14 +295,23 @@ func (r *Replica) store(entries []segment.Entry) error {
 // maintainCopy is Maintain for a replica that does not lead.
 func (r *Replica) maintainCopy(topic *catalog.Topic, retention time.Duration) {
 	j := r.journal
-	finished, before := j.state.finishedBelow(topic), r.env.keptSince(retention)
+	finished := j.state.finishedBelow(topic)
 	for id, cursor := range j.state.cursors {
 		if _, known := topic.ChannelByID(id); !known { // the log is ahead of this node's catalog
 			finished = min(finished, cursor.Floor())
 		}
 	}
-	_, err := j.log.Trim(finished, before)
-	if err == nil && len(j.uncommitted) == 0 && activeSpent(j.log, j.end.Offset, finished, before) {
+	spent := r.env.spent(topic, finished, retention)
+	j.shelf.keepUp(j.end.Index, j.log.Extent())
+	err := j.flushShelf()
+	if err == nil && !r.restocking && !j.state.hasShelved() {
+		j.shelf.discard(j.end.Index)
+	}
+	if spent.Needed = j.shelf.needs(); !errors.Is(err, segment.ErrFailed) {
+		_, failure := j.log.Trim(spent)
+		err = errors.Join(err, failure)
+	}
+	if err == nil && len(j.uncommitted) == 0 && activeSpent(j.log, j.end.Offset, spent) {
 		err = j.log.Roll(j.snapshot())
 	}
 	if r.quiet++; err == nil && r.quiet == restAfter {

@@ -31,6 +31,7 @@ type feed struct {
 	told    segment.Index // the commit index last sent
 	reading bool          // a task reads the files for it
 	hint    segment.Hint
+	stock   *stocktake // while it is being sent the delayed index
 }
 
 func (p *Partition) send(to *replication.Peer, m replication.Message) {
@@ -63,7 +64,9 @@ func (p *Partition) receive(from catalog.NodeID, m *replication.Message) {
 			p.greet(peer, m)
 		case m.Session != peer.Session || m.Session == 0:
 		case m.Kind == replication.Ack:
-			p.leader.Acked(peer, m.Index)
+			if p.leader.Acked(peer, m.Index); p.feeds[from].stock != nil {
+				p.feeds[from].stock.welcome = true
+			}
 			p.ship(peer)
 		case m.Kind == replication.Bye:
 			p.cramped = p.cramped || m.Full && !p.placement().Joining(from) // a newcomer has nothing to free
@@ -108,6 +111,10 @@ func (p *Partition) greet(peer *replication.Peer, hello *replication.Message) {
 // otherwise from the files.
 func (p *Partition) ship(peer *replication.Peer) {
 	if peer.Session == 0 || p.stopped != nil || peer.Barred() || p.feeds[peer.Node].reading {
+		return
+	}
+	if f := p.feeds[peer.Node]; f.stock != nil {
+		p.sendStock(peer, f)
 		return
 	}
 	if peer.Rebuild || peer.Sent < p.end.Index {

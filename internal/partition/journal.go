@@ -2,6 +2,7 @@ package partition
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -10,6 +11,7 @@ import (
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
 	"example.com/strand/internal/codec"
+	"example.com/strand/internal/delay"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/replication"
 	"example.com/strand/internal/segment"
@@ -29,6 +31,9 @@ type journal struct {
 	history     replication.History                     // of uncommitted too
 	damage      []*segment.Damage
 
+	shelf *shelf                                 // nil while the log is being recovered
+	lost  map[catalog.ChannelID][]message.Offset // that the delayed index should have
+
 	durable segment.Index // known to be synced; only a topic without fsync lets it trail
 	rollDue bool          // it belongs to whoever writes
 }
@@ -38,7 +43,10 @@ type observer interface {
 	stored(*segment.Entry)
 	configured()
 	progressed(catalog.ChannelID, *channel.Progress)
-	skipped(catalog.ChannelID, message.Range)
+	skipped(catalog.ChannelID)
+	shelved(catalog.ChannelID, delay.Key)
+	released(catalog.ChannelID)
+	moved(catalog.ChannelID)
 }
 
 // unobserved is the observer of a replica that does not lead.
@@ -47,10 +55,14 @@ type unobserved struct{}
 func (unobserved) stored(*segment.Entry)                           {}
 func (unobserved) configured()                                     {}
 func (unobserved) progressed(catalog.ChannelID, *channel.Progress) {}
-func (unobserved) skipped(catalog.ChannelID, message.Range)        {}
+func (unobserved) skipped(catalog.ChannelID)                       {}
+func (unobserved) shelved(catalog.ChannelID, delay.Key)            {}
+func (unobserved) released(catalog.ChannelID)                      {}
+func (unobserved) moved(catalog.ChannelID)                         {}
 
-// openJournal recovers a log, creating it if need be.
-func openJournal(storage Storage, fsync bool, logger *slog.Logger) (*journal, error) {
+// openJournal recovers a log, creating it if need be. With restocking, its
+// delayed index is yet to come from the leader.
+func openJournal(storage Storage, fsync, restocking bool, logger *slog.Logger) (*journal, error) {
 	j := &journal{fsync: fsync, logger: logger, state: newState(), ahead: map[message.ProducerID]message.Sequence{}}
 	var err error
 	j.log, err = segment.Open(storage.FS, storage.Dir, segment.Options{Sync: fsync, SegmentBytes: storage.SegmentBytes}, recovery{j})
@@ -62,8 +74,13 @@ func openJournal(storage Storage, fsync bool, logger *slog.Logger) (*journal, er
 		e := &j.uncommitted[0]
 		j.end = segment.Tip{Index: e.Index - 1, Offset: e.Offset, Position: e.Position}
 	}
+	if err := j.openShelf(storage, restocking); err != nil {
+		return nil, errors.Join(fmt.Errorf("delayed index: %w", err), j.log.Close())
+	}
 	return j, nil
 }
+
+func (j *journal) close() error { return errors.Join(j.log.Close(), j.shelf.close()) }
 
 // last returns the index of the newest entry, which may still be on its way to the disk.
 func (j *journal) last() segment.Index { return j.end.Index + segment.Index(len(j.uncommitted)) }
@@ -110,10 +127,16 @@ func (j *journal) commit(index segment.Index, o observer) (err error) {
 		e := &j.uncommitted[n]
 		j.end = tipAfter(e)
 		if e.Count == 0 {
-			if err = j.state.apply(e, o); err != nil {
+			var ops []delay.Op
+			if ops, err = j.state.apply(e, o); err != nil {
 				err = fmt.Errorf("%w: %w", segment.ErrFailed, err)
+			} else if len(ops) > 0 && j.shelf != nil {
+				j.shelf.add(e.Index, ops)
 			}
 			continue
+		}
+		if message.HasTerms(e.Payload) {
+			j.state.terms = j.end.Offset
 		}
 		if e.Producer != 0 {
 			j.state.producers.record(&e.Header)

@@ -23,6 +23,9 @@ var (
 	ErrSequence    = errors.New("batch is not its producer's next")
 	ErrRegrown     = errors.New("topic has grown since the publish was routed")
 	ErrChannelGone = errors.New("channel was deleted")
+	ErrFull        = errors.New("channel is at its length limit")
+	ErrFilter      = errors.New("channel has another filter")
+	ErrBusy        = errors.New("partition is busy with those messages; try again")
 )
 
 // ErrInDoubt ends a publish that may or may not be stored, as segment.ErrFailed does.
@@ -36,6 +39,7 @@ type Partition struct {
 	maxBytes int64
 	epoch    segment.Epoch
 	files    *segment.Log // for readers, who hold no lock
+	index    *shelf       // likewise
 
 	// writeMu is held across the log's writes, and taken before mu. Nothing
 	// waits for a disk or a socket while it holds mu.
@@ -54,6 +58,7 @@ type Partition struct {
 	tail     tail
 	pipeline
 	followers
+	chores
 	timer    Timer
 	timerDue channel.Instant
 }
@@ -62,7 +67,7 @@ type Partition struct {
 func lead(env *Env, storage Storage, j *journal, topic *catalog.Topic, number message.Partition, bestOfBad bool) *Partition {
 	placement := &topic.Partitions[number]
 	p := &Partition{
-		env: env, number: number, dir: storage.Dir, maxBytes: storage.MaxBytes, journal: *j, epoch: placement.Epoch, files: j.log,
+		env: env, number: number, dir: storage.Dir, maxBytes: storage.MaxBytes, journal: *j, epoch: placement.Epoch, files: j.log, index: j.shelf,
 		leader: replication.NewLeader(placement, j.end.Index, j.last()),
 		tail:   tail{cache: env.Cache}, timerDue: channel.Never, pipeline: pipeline{flushDue: channel.Never},
 		followers: followers{reviewDue: channel.Never, bestOfBad: bestOfBad},
@@ -102,6 +107,13 @@ func (p *Partition) stop(reason error) {
 	}
 }
 
+// breakDown stops a partition whose state can no longer be trusted. It is then read from its files again.
+func (p *Partition) breakDown(err error) {
+	p.logger.Error("partition stops taking writes", "error", err)
+	p.stop(err)
+	p.failAll(err)
+}
+
 // depose ends the leadership at once, whatever is being written.
 func (p *Partition) depose() {
 	p.mu.Lock()
@@ -119,10 +131,10 @@ func (p *Partition) yield() (*journal, bool) {
 	p.forget(p.last() - segment.Index(p.unwritten))
 	p.unwritten = 0
 	j, established := p.journal, p.leader.Established()
-	p.state, p.uncommitted, p.ahead, p.damage = state{}, nil, nil, nil // consumers may still be at work
+	p.state, p.uncommitted, p.ahead, p.damage, p.lost = state{}, nil, nil, nil, nil // consumers may still be at work
 	failed := p.failed()
 	if p.retire(ErrNotLeader); failed {
-		_ = j.log.Close() // it repeats the failure
+		_ = j.close() // it repeats the failure
 		return nil, false
 	}
 	return &j, established
@@ -139,7 +151,7 @@ func (p *Partition) close() error {
 	p.settle()
 	p.mu.Lock()
 	p.retire(ErrClosed)
-	return p.log.Close()
+	return p.journal.close()
 }
 
 // retire lets go of the leader's memory, and releases mu. writeMu is held.

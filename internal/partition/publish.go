@@ -80,10 +80,14 @@ func (p *Partition) submitChanges(changes []byte, done Confirmer) {
 	if p.stopped != nil {
 		p.due = append(p.due, outcome{done: done, err: p.stopped})
 	} else if changes != nil || done != nil {
-		p.queue = append(p.queue, request{Batch: message.Batch{Records: changes}, done: done})
-		p.kick()
+		p.queueChanges(changes, done)
 	}
 	p.unlockAndConfirm()
+}
+
+func (p *Partition) queueChanges(changes []byte, done Confirmer) {
+	p.queue = append(p.queue, request{Batch: message.Batch{Records: changes}, done: done})
+	p.kick()
 }
 
 // kick starts the flusher, unless it runs already or has to wait.
@@ -98,6 +102,10 @@ func (p *Partition) kick() {
 func (p *Partition) stamp(r *request, header segment.Header) {
 	tip := p.tip()
 	at, fresh, err := p.check(r, tip)
+	if fresh && r.Count > 0 && p.refusing {
+		err = p.roomFor(&r.Batch, tip)
+		fresh = err == nil
+	}
 	if fresh {
 		header.Index, header.Offset, header.Position = tip.Index+1, tip.Offset, tip.Position
 		header.Count, header.Producer, header.Sequence = r.Count, r.Producer, r.Sequence

@@ -138,7 +138,7 @@ func (r *Replica) open(topic *catalog.Topic) (err error) {
 		return nil
 	}
 	r.proven, r.scrub = false, scrub{}
-	if r.journal, err = openJournal(r.storage, topic.Fsync, r.logger); err == nil {
+	if r.journal, err = openJournal(r.storage, topic.Fsync, r.restocking, r.logger); err == nil {
 		r.scrub.plan(r.journal.log)
 	}
 	r.complain("cannot open a partition", err)
@@ -233,5 +233,5 @@ func (r *Replica) closeJournal() error {
 	if r.journal = nil; j == nil {
 		return nil
 	}
-	return j.log.Close()
+	return j.close()
 }

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"example.com/strand/internal/catalog"
@@ -33,23 +34,29 @@ func (p *Partition) maintain(retention time.Duration) {
 	}
 	p.remind()
 	p.advance()
-	established, finished, end := p.leader.Established(), p.state.finishedBelow(p.topic), p.end.Offset
+	established, end, extent := p.leader.Established(), p.end.Offset, p.log.Extent()
+	spent := p.env.spent(p.topic, p.state.finishedBelow(p.topic), retention)
+	if len(p.seeking) > 0 {
+		spent.Below = 0 // a channel may be about to go back
+	}
 	for _, ch := range p.channels {
 		if len(ch.consumers) == 0 {
 			ch.window.DropWaiters()
 			ch.dropReadAhead()
 		}
-		ch.wake() // another channel may have freed the budget
+		ch.window.SetOld(extent.Active)
+		p.reviewRecalled(ch)
+		p.answered(ch) // another channel may have freed a budget, or the wall clock may have jumped
 	}
+	p.tendShelf(extent)
 	if p.unlockAndConfirm(); !established {
 		return
 	}
 
-	before := p.env.keptSince(retention)
-	p.trim(finished, before)
-	if activeSpent(p.files, end, finished, before) {
+	p.trim(spent)
+	if activeSpent(p.files, end, spent) {
 		p.roll()
-		p.trim(finished, before)
+		p.trim(spent)
 		p.quiet = 0
 	}
 	if p.quiet++; p.quiet == restAfter {
@@ -57,22 +64,26 @@ func (p *Partition) maintain(retention time.Duration) {
 	}
 }
 
-// keptSince returns the time before which finished messages may go.
-func (e *Env) keptSince(retention time.Duration) int64 {
-	if retention == 0 {
-		return math.MaxInt64
+// spent says which segments retention takes, once messages are finished below an offset.
+func (e *Env) spent(t *catalog.Topic, finished message.Offset, retention time.Duration) segment.Spent {
+	s := segment.Spent{Below: finished, Before: math.MaxInt64, MaxBytes: t.RetentionBytes}
+	if retention > 0 {
+		s.Before = e.Now().Wall - int64(retention)
 	}
-	return e.Now().Wall - int64(retention)
+	return s
 }
 
 // activeSpent reports whether the active segment has messages, and all could be deleted.
-func activeSpent(log *segment.Log, end, finished message.Offset, before int64) bool {
+func activeSpent(log *segment.Log, end message.Offset, s segment.Spent) bool {
 	x := log.Extent()
-	return x.Active < end && finished >= end && x.ActiveNewest < before
+	return x.Active < end && s.Below >= end && (x.ActiveNewest < s.Before || s.MaxBytes > 0 && x.Segments == 1 && x.Bytes > s.MaxBytes)
 }
 
 // holdsMessages reports whether messages are kept until the channel has finished them.
 func holdsMessages(t *catalog.Topic, ch catalog.Channel) bool {
+	if ch.Aside {
+		return !slices.ContainsFunc(t.Channels, func(other catalog.Channel) bool { return !other.Aside && holdsMessages(t, other) })
+	}
 	return !message.Ephemeral(ch.Name) || message.Ephemeral(t.Name)
 }
 
@@ -96,9 +107,10 @@ func (s *state) finishedBelow(t *catalog.Topic) message.Offset {
 	return below
 }
 
-func (p *Partition) trim(below message.Offset, before int64) {
+func (p *Partition) trim(spent segment.Spent) {
 	start := p.log.Extent().Start
-	deleted, err := p.log.Trim(below, before)
+	spent.Needed = p.index.needs()
+	deleted, err := p.log.Trim(spent)
 	if err != nil {
 		p.logger.Error("cannot delete an old segment", "error", err)
 		p.writeFailed(err)
@@ -118,10 +130,11 @@ func (p *Partition) trim(below message.Offset, before int64) {
 // mayBeOvertaken reports whether the log can start after ch's floor with nothing
 // amiss. Without fsync, a power cut can undo acknowledgements that retention acted on.
 // So can the election of an eligible member, until the log starts after that.
+// And a channel that was moved back may now be led by a replica that kept less.
 func (p *Partition) mayBeOvertaken(ch *liveChannel) bool {
 	x := p.log.Extent()
 	return !holdsMessages(p.topic, ch.spec) || p.maxBytes > 0 || !p.fsync || p.history.Precedes(x.First-1, p.placement().Rewound) ||
-		ch.spec.FromStart && x.Start <= p.state.spent
+		ch.spec.FromStart && x.Start <= p.state.spent || ch.spec.Aside || x.Start <= ch.cursor.Replayed()
 }
 
 // skipTrimmed moves ch on to the start of the log, if that has passed it.
@@ -130,8 +143,7 @@ func (p *Partition) skipTrimmed(ch *liveChannel) {
 		if holdsMessages(p.topic, ch.spec) && p.maxBytes == 0 {
 			p.logger.Error("channel skips messages whose segments are gone", "channel", ch.spec.Name, "from", ch.cursor.Floor(), "to", start)
 		}
-		p.queue = append(p.queue, request{Batch: message.Batch{Records: appendSkip(nil, ch.spec.ID, message.Range{End: start})}})
-		p.kick()
+		p.queueChanges(appendSkip(nil, ch.spec.ID, message.Range{End: start}), nil)
 	}
 }
 
@@ -165,7 +177,7 @@ func (p *Partition) shed() {
 		if x := p.log.Extent(); x.Bytes <= p.maxBytes && x.Start < p.rolls[0] {
 			return
 		}
-		p.trim(p.rolls[0], math.MaxInt64)
+		p.trim(segment.Spent{Below: p.rolls[0], Before: math.MaxInt64})
 		p.rolls = p.rolls[1:]
 	}
 }

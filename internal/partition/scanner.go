@@ -20,15 +20,26 @@ type scanner struct {
 	reading   bool            // a consumer is reading the files, unlocked
 	readAgain channel.Instant // after a failed read; otherwise Never
 
+	walker
+}
+
+// walker finds records in entries, quickly if they are asked for in order.
+type walker struct {
 	// The record at offset starts at within in its entry's payload.
 	offset message.Offset
 	within int
+	// found is the last one, which starts at start.
+	found message.Record
+	start int
 }
 
 // mayScan reports whether the scan may go on: no read is under way or waiting to be retried.
 func (s *scanner) mayScan() bool { return !s.reading && s.readAgain == channel.Never }
 
-func (s *scanner) dropReadAhead() { s.readAhead.replace(s.cache, nil) }
+func (s *scanner) dropReadAhead() {
+	s.readAhead.replace(s.cache, nil)
+	s.found = message.Record{}
+}
 
 // fitReadAhead drops the read-ahead if the cache is full. A lone batch in use
 // may overdraw it somewhat, or a large one would be read again for each message.
@@ -49,24 +60,27 @@ func (p *Partition) inMemory(ch *liveChannel, o message.Offset) *segment.Entry {
 	return ch.readAhead.find(o)
 }
 
-// record returns the ref and key of the message at o, which is in e.
-func (s *scanner) record(e *segment.Entry, o message.Offset) (channel.Ref, []byte) {
-	if s.offset <= e.Offset || s.offset > o {
-		s.offset, s.within = e.Offset, 0
+// walk returns the record of the message at o, which is in e. It is valid until the next call.
+func (w *walker) walk(e *segment.Entry, o message.Offset) *message.Record {
+	if w.offset <= e.Offset || w.offset > o {
+		w.offset, w.within = e.Offset, 0
 	}
-	var r message.Record
-	for {
-		size, err := r.Decode(e.Payload[s.within:])
+	for w.offset <= o {
+		size, err := w.found.Decode(e.Payload[w.within:])
 		if err != nil {
 			// Records are checked before they are stored, and by CRC since.
-			panic(fmt.Sprintf("entry %d, offset %d: %v", e.Index, s.offset, err))
+			panic(fmt.Sprintf("entry %d, offset %d: %v", e.Index, w.offset, err))
 		}
-		start := s.within
-		s.offset, s.within = s.offset+1, start+size
-		if s.offset > o {
-			sum := segment.Checksum(e.Payload[start:s.within])
-			return channel.Ref{Offset: o, Entry: e.At, Within: uint32(start), Size: uint32(size), CRC: sum}, r.Key
-		}
+		w.offset, w.start, w.within = w.offset+1, w.within, w.within+size
+	}
+	return &w.found
+}
+
+// ref names the record that walk last found in e.
+func (w *walker) ref(e *segment.Entry) channel.Ref {
+	return channel.Ref{
+		Offset: w.offset - 1, Trace: w.found.TraceID, Entry: e.At, Within: uint32(w.start), Size: uint32(w.within - w.start),
+		Body: uint32(len(w.found.Body)), CRC: segment.Checksum(e.Payload[w.start:w.within]),
 	}
 }
 
@@ -78,7 +92,7 @@ func (p *Partition) readFrom(ch *liveChannel, r *segment.Reader, from message.Of
 	entries, hint, err := r.Read(from, hint, ch.cache.readBytes())
 	p.mu.Lock()
 	ch.reading, ch.hint = false, hint
-	if p.byID[ch.spec.ID] == nil {
+	if p.byID[ch.spec.ID] != ch {
 		return
 	}
 	ch.readAhead.replace(ch.cache, entries)

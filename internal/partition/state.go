@@ -9,6 +9,7 @@ import (
 	"example.com/strand/internal/channel"
 	"example.com/strand/internal/codec"
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/segment"
 )
 
 const noOffset message.Offset = math.MaxUint64
@@ -26,6 +27,10 @@ type state struct {
 	width   int
 	barrier message.Offset
 
+	terms message.Offset // no message from here on has any message.Terms
+	// shelvedSince is the entry from which all that is in the delayed index was put there.
+	shelvedSince segment.Index
+
 	// doubt is where recovery first met damage, which may have swallowed the
 	// creation of a channel. No channel met later in that recovery starts above it.
 	doubt message.Offset
@@ -36,7 +41,8 @@ func newState() state {
 }
 
 // configure brings the state in line with c, which was logged when the log ended at end.
-func (s *state) configure(c configuration, end message.Offset) {
+// It returns the channels that leave messages in the delayed index.
+func (s *state) configure(c configuration, end message.Offset) (abandoned []catalog.ChannelID) {
 	if c.width > s.width {
 		s.width, s.barrier = c.width, end
 	}
@@ -58,16 +64,30 @@ func (s *state) configure(c configuration, end message.Offset) {
 	}
 	for id, cursor := range s.cursors {
 		if cursors[id] == nil {
-			s.spent = max(s.spent, cursor.Floor())
+			s.spent = max(s.spent, cursor.Floor(), cursor.Replayed())
+			if cursor.HasShelved() {
+				abandoned = append(abandoned, id)
+			}
 		}
 	}
 	s.cursors = cursors
+	slices.Sort(abandoned)
+	return abandoned
 }
 
-// appendTo encodes the state: floor, hold, barrier, spent, width, a count of cursors
+func (s *state) hasShelved() bool {
+	for _, cursor := range s.cursors {
+		if cursor.HasShelved() {
+			return true
+		}
+	}
+	return false
+}
+
+// appendTo encodes the state: floor, hold, barrier, spent, terms, shelvedSince, width, a count of cursors
 // with their channel ids, and the producers.
 func (s *state) appendTo(b []byte) []byte {
-	b = codec.Append(codec.Append(b, s.floor, s.hold, s.barrier, s.spent), s.width, len(s.cursors))
+	b = codec.Append(codec.Append(codec.Append(b, s.floor, s.hold, s.barrier, s.spent, s.terms), s.shelvedSince), s.width, len(s.cursors))
 	for _, id := range slices.Sorted(maps.Keys(s.cursors)) {
 		b = s.cursors[id].AppendTo(codec.Append(b, id))
 	}
@@ -76,7 +96,8 @@ func (s *state) appendTo(b []byte) []byte {
 
 func (s *state) decode(d *codec.Decoder) {
 	s.floor, s.hold, s.barrier = codec.Next[message.Offset](d), codec.Next[message.Offset](d), codec.Next[message.Offset](d)
-	s.spent, s.width = codec.Next[message.Offset](d), codec.Next[int](d)
+	s.spent, s.terms = codec.Next[message.Offset](d), codec.Next[message.Offset](d)
+	s.shelvedSince, s.width = codec.Next[segment.Index](d), codec.Next[int](d)
 	for range d.Len() {
 		id := codec.Next[catalog.ChannelID](d)
 		s.cursors[id] = channel.DecodeCursor(d)

@@ -31,18 +31,11 @@ type ChannelStats struct {
 	BlockingKey        []byte        // with the most messages behind it, while OverBudget
 	Damage             []*segment.Damage
 
-	Indexed     int           // of Deferred, those in the delayed index
 	LostDelayed int           // missing from a damaged index
 	Unused      time.Duration // since it had a consumer, or this leader started
 	Consumers   int
 	DeadErr     error // why dead letters cannot be published just now
-	Departures
-}
-
-// Departures counts the messages that left a channel unconsumed, or were refused,
-// since the partition was opened. One that expires can also be a dead letter.
-type Departures struct {
-	Filtered, Expired, Overflowed, Refused, DeadLetters uint64
+	channel.Departures
 }
 
 // Stats describes the partition.
@@ -67,10 +60,14 @@ func (p *Partition) Stats() Stats {
 			unclaimed = limit
 		}
 		c := ChannelStats{
-			Stats: ch.window.Stats(p.env.Now()), Order: ch.window.Order(), Messages: uint64(limit - min(limit, ch.cursor.Start())),
+			Stats: ch.window.Stats(), Order: ch.window.Order(), Messages: uint64(limit - min(limit, ch.cursor.Start())),
 			Requeues: ch.requeues, Timeouts: ch.timeouts, Damage: p.damageAhead(ch),
+			LostDelayed: len(p.lostTo(ch)), Consumers: len(ch.consumers), DeadErr: ch.deadErr, Departures: ch.window.Departures(),
 		}
-		c.Depth = ch.cursor.Unfinished(limit) - uint64(c.InFlight+c.Deferred+c.Finishing)
+		waiting, _ := ch.window.Length(limit)
+		if c.Depth = uint64(waiting) + uint64(c.Recalled); c.Consumers == 0 {
+			c.Unused = time.Duration(p.env.Now().Mono - ch.idleSince)
+		}
 		if c.OverBudget {
 			if ref, ok := ch.window.Blocker(); ok {
 				blockers[ch.spec.ID] = ref
@@ -93,9 +90,8 @@ func (p *Partition) Stats() Stats {
 func (p *Partition) keyOf(ref channel.Ref) []byte {
 	reader := p.files.NewReader()
 	defer reader.Close()
-	var r message.Record
 	if _, record, err := p.load(reader, ref); err == nil {
-		_, _ = r.Decode(record)
+		return decoded(record).Key
 	}
-	return r.Key
+	return nil
 }

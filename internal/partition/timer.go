@@ -36,7 +36,7 @@ func (p *Partition) tick() {
 	now := p.env.Now()
 	for _, ch := range p.channels {
 		for _, c := range ch.consumers {
-			if n := ch.window.Expire(&c.flight, now); n > 0 {
+			if n := ch.window.TimeOut(&c.flight, now); n > 0 {
 				ch.timeouts += uint64(n)
 				c.sink.TimedOut(n)
 			}

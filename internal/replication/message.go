@@ -23,6 +23,7 @@ const (
 	Append                  // leader: Entries, if any; Index is committed
 	Ack                     // follower: Index is synced
 	Bye                     // follower: the session is over, or the leader's epoch is; Full
+	Restock                 // leader, after a Rebuild: Page of its delayed index, or none after the last
 )
 
 // Session numbers the Hellos of a node's life, from one.
@@ -44,6 +45,7 @@ type Message struct {
 	Full        bool // its disk has no room
 	Base        segment.Base
 	Entries     []segment.Entry
+	Page        []byte
 
 	Data []byte // what Decode was given
 }
@@ -63,6 +65,8 @@ func (m *Message) Encode(parts [][]byte) [][]byte {
 	case Rebuild:
 		t := m.Base.Tip
 		b = codec.AppendBytes(codec.Append(b, uint64(t.Index), uint64(t.Epoch), uint64(t.Offset), uint64(t.Position)), m.Base.Snapshot)
+	case Restock:
+		b = codec.AppendBytes(b, m.Page)
 	case Append:
 		b = codec.Append(b, len(m.Entries))
 		for i := range m.Entries {
@@ -99,6 +103,8 @@ func Decode(data []byte) (*Message, error) {
 			Index: index(), Epoch: codec.Next[segment.Epoch](d), Offset: codec.Next[message.Offset](d), Position: codec.Next[message.Position](d),
 		}
 		m.Base.Snapshot = d.Bytes()
+	case Restock:
+		m.Page = d.Bytes()
 	case Append:
 		m.Entries = decodeEntries(d)
 	default:

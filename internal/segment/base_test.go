@@ -83,7 +83,7 @@ func TestBaseFollowsTrimAndReportsDamage(t *testing.T) {
 	disk := &pause{FS: vfs.NewMem(), ext: segmentExt}
 	f := threeSegments(t, disk)
 	disk.before = func() {
-		_, err := f.Trim(5, 99)
+		_, err := f.Trim(Spent{Below: 5, Before: 99})
 		check(t, err)
 	}
 	if base, err := f.Base(); err != nil || base.Tip != f.model[3].tip() || string(base.Snapshot) != snapshotOf(4) {

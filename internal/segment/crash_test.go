@@ -18,7 +18,7 @@ import (
 func workload(f *fixture) (steps []func() error) {
 	group := func(shapes ...shape) func() error { return func() error { return f.try(shapes...) } }
 	trim := func() error {
-		_, err := f.Trim(f.Extent().Active, math.MaxInt64)
+		_, err := f.Trim(Spent{Below: f.Extent().Active, Before: math.MaxInt64})
 		return err
 	}
 	return []func() error{

@@ -135,7 +135,7 @@ func TestDamagedSnapshots(t *testing.T) {
 	if g.Tip() != f.Tip() || g.replayed.snapshot != snapshotOf(4) || len(g.replayed.entries) != 7 || len(g.replayed.damage) != 3 {
 		t.Fatalf("tip %+v after %+v", g.Tip(), g.replayed)
 	}
-	if n, err := g.Trim(99, 99); n != 1 || !g.Full() {
+	if n, err := g.Trim(Spent{Below: 99, Before: 99}); n != 1 || !g.Full() {
 		t.Fatalf("trimmed %d, %v; the good snapshot must stay until the next Roll", n, err)
 	}
 
@@ -145,7 +145,7 @@ func TestDamagedSnapshots(t *testing.T) {
 		t.Fatalf("with no good snapshot: %+v", g.replayed)
 	}
 	g.roll()
-	if n, err := g.Trim(99, 99); n != 2 || g.Full() {
+	if n, err := g.Trim(Spent{Below: 99, Before: 99}); n != 2 || g.Full() {
 		t.Fatalf("trimmed %d, %v", n, err)
 	}
 	g.reopen(f.fs).wantRecovered()
@@ -319,7 +319,7 @@ func FuzzOpenAndRead(f *testing.F) {
 				}
 			}
 		}
-		_, err = l.Trim(99, math.MaxInt64)
+		_, err = l.Trim(Spent{Below: 99, Before: math.MaxInt64})
 		if check(t, err); base.reopen(base.fs).Tip() != l.Tip() {
 			t.Fatal("a second recovery gave another tip")
 		}

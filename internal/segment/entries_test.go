@@ -62,7 +62,7 @@ func TestEntriesFillTheirBudget(t *testing.T) {
 			t.Errorf("verified %d bytes up to entry %d: %v", total, next, err)
 		}
 	}
-	_, err := f.Trim(5, 99)
+	_, err := f.Trim(Spent{Below: 5, Before: 99})
 	check(t, err)
 	for from := range Index(5) {
 		_, _, err := r.Entries(from, Hint{}, 1)

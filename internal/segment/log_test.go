@@ -71,7 +71,7 @@ func TestSameResultsForAnySegmentAndGroupSize(t *testing.T) {
 				f = f.reopen(f.fs)
 				f.wantRecovered()
 			case 9:
-				_, err := f.Trim(f.Tip().Offset/2, 30)
+				_, err := f.Trim(Spent{Below: f.Tip().Offset / 2, Before: 30})
 				check(t, err)
 			}
 		}
@@ -106,7 +106,7 @@ func TestReadsRaceWritesOnDisk(t *testing.T) {
 		if f.Full() {
 			f.roll()
 		}
-		_, err := f.Trim(message.Offset(i), 2)
+		_, err := f.Trim(Spent{Below: message.Offset(i), Before: 2})
 		check(t, err)
 	}
 	check(t, f.Close())
@@ -170,7 +170,7 @@ func TestTrim(t *testing.T) {
 		deleted, opens int
 	}{{4, 9, 0, 0}, {5, 0, 0, 2}, {5, 0, 0, 0}, {99, 1, 1, 2}, {99, 1, 0, 0}, {15, 3, 3, 2}, {99, 99, 0, 0}} {
 		clear(watched.opened)
-		n, err := f.Trim(step.below, step.before)
+		n, err := f.Trim(Spent{Below: step.below, Before: step.before})
 		if check(t, err); n != step.deleted || watched.opened[segmentExt]+watched.opened[indexExt] != step.opens {
 			t.Fatalf("%+v: deleted %d and opened %v", step, n, watched.opened)
 		}

@@ -7,13 +7,21 @@ import (
 	"example.com/strand/internal/message"
 )
 
-// Trim deletes sealed segments, oldest first, for as long as their messages all
-// lie below one offset and were all stored before one time. It keeps the newest
-// good snapshot and all that follows it.
-func (l *Log) Trim(below message.Offset, before int64) (deleted int, err error) {
+// Spent says which segments may be deleted.
+type Spent struct {
+	Below  message.Offset // all their messages lie below this,
+	Before int64          // and were stored before this time,
+	// or else the log is larger than this, unless it is zero.
+	MaxBytes int64
+	Needed   Index // unless zero, the entries from here on are kept
+}
+
+// Trim deletes sealed segments, oldest first, for as long as they are spent. It
+// keeps the newest good snapshot and all that follows it.
+func (l *Log) Trim(s Spent) (deleted int, err error) {
 	for ; ; deleted++ {
 		v := l.oldest()
-		if due, err := l.due(&v, below, before); !due {
+		if due, err := l.due(&v, s); !due {
 			return deleted, err
 		}
 		if err := l.deleteOldest(&v); err != nil {
@@ -22,16 +30,18 @@ func (l *Log) Trim(below message.Offset, before int64) (deleted int, err error) 
 	}
 }
 
-func (l *Log) due(v *view, below message.Offset, before int64) (bool, error) {
+func (l *Log) due(v *view, s Spent) (bool, error) {
 	switch {
-	case !v.sealed || v.index >= l.restoreAt:
+	case !v.sealed || v.index >= l.restoreAt || s.Needed != 0 && v.next > s.Needed:
 		return false, nil
 	case v.offset == v.end:
 		return true, nil
-	case v.end > below:
+	case v.end > s.Below:
 		return false, nil
+	case s.MaxBytes > 0 && l.Extent().Bytes > s.MaxBytes:
+		return true, nil
 	case v.newestKnown:
-		return v.newest < before, nil
+		return v.newest < s.Before, nil
 	}
 	src, err := l.openSource(v.id)
 	if err != nil {
@@ -39,7 +49,7 @@ func (l *Log) due(v *view, below message.Offset, before int64) (bool, error) {
 	}
 	defer src.release()
 	x, err := l.indexOf(v, src)
-	return err == nil && x.newest < before, err
+	return err == nil && x.newest < s.Before, err
 }
 
 func (l *Log) deleteOldest(v *view) error {

@@ -143,13 +143,13 @@ func TestTruncateAroundDamage(t *testing.T) {
 
 	f = spoiled(1, snapshotAt)
 	f.truncate(6)
-	if n, err := f.Trim(99, 99); n != 0 || err != nil || !f.Full() {
+	if n, err := f.Trim(Spent{Below: 99, Before: 99}); n != 0 || err != nil || !f.Full() {
 		t.Fatalf("trimmed %d, %v; the only good snapshot must stay", n, err)
 	}
 	wantMended(f, 4)
 
 	f = spoiled(1, snapshotAt)
-	_, err := f.Trim(5, 99)
+	_, err := f.Trim(Spent{Below: 5, Before: 99})
 	check(t, err)
 	wantErr(t, f.Truncate(3), ErrTrimmed)
 	wantRefused(f, 4)
@@ -175,7 +175,7 @@ func TestLogFollowsItsModel(t *testing.T) {
 			"roll":     func(*rapid.T) { f.roll() },
 			"truncate": func(t *rapid.T) { f.truncate(kept(t) - 1); f.model = f.model[:f.stored] },
 			"trim": func(t *rapid.T) {
-				_, err := f.Trim(f.Tip().Offset, rapid.Int64Range(0, 50).Draw(t, "before"))
+				_, err := f.Trim(Spent{Below: f.Tip().Offset, Before: rapid.Int64Range(0, 50).Draw(t, "before")})
 				check(t, err)
 			},
 			"entries": func(t *rapid.T) {
@@ -269,7 +269,7 @@ func TestReadsRaceTruncateOnDisk(t *testing.T) {
 			f.roll()
 		}
 		f.truncate(f.Tip().Index - Index(i%6))
-		_, err := f.Trim(f.Tip().Offset/2, 9)
+		_, err := f.Trim(Spent{Below: f.Tip().Offset / 2, Before: 9})
 		check(t, err)
 	}
 	check(t, f.Close())

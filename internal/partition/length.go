@@ -1,0 +1,64 @@
+package partition
+
+import (
+	"fmt"
+	"time"
+
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/channel"
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/segment"
+)
+
+// exceeds reports whether ch would be over its limit with the messages below end, and so many more bytes.
+func (ch *liveChannel) exceeds(end message.Offset, more int64) bool {
+	messages, bytes := ch.window.Length(end)
+	limit := &ch.spec.Policy
+	return limit.MaxMessages > 0 && messages > limit.MaxMessages || limit.MaxBytes > 0 && bytes+more > limit.MaxBytes
+}
+
+// roomFor says why b cannot follow tip, if a channel's length limit refuses it.
+func (p *Partition) roomFor(b *message.Batch, tip segment.Tip) (err error) {
+	var bodies int64
+	var only catalog.ChannelID // the one that they are all for, if they are sent back
+	for r := range message.Records(b.Records) {
+		bodies, only = bodies+int64(len(r.Body)), catalog.ChannelID(r.Channel)
+	}
+	for _, ch := range p.channels {
+		// What has yet to be weighed counts with its keys and headers.
+		unweighed := int64(tip.Position - min(ch.siftedTo, tip.Position))
+		if !ch.spec.Policy.Refuses() || only != 0 && only != ch.spec.ID || !ch.exceeds(tip.Offset+message.Offset(b.Count), unweighed+bodies) {
+			continue
+		}
+		err = fmt.Errorf("%w: %s of topic %s", ErrFull, ch.spec.Name, p.topic.Name)
+		if ch.window.Refused(b.Count); ch.spec.Policy.Overflow == catalog.RefuseAndDeadLetter && only == 0 {
+			p.mournRefused(ch, b)
+		}
+	}
+	return err
+}
+
+func (p *Partition) nextCull(ch *liveChannel, _ channel.Now) (time.Duration, bool) {
+	return 0, ch.spec.Policy.Overflow == catalog.DropOldest && ch.exceeds(ch.sifted, 0) && ch.window.MayKill() && ch.window.Oldest(ch.unreadable) < ch.sifted
+}
+
+// cull drops the oldest messages of a channel that is over its limit.
+func (p *Partition) cull(ch *liveChannel, r *segment.Reader) {
+	oldest := ch.window.Oldest(ch.unreadable)
+	entries, next := p.browse(ch, r, oldest, sweepBytes/8)
+	if next > oldest {
+		ch.unreadable = next
+	}
+	var w walker
+	for i := range entries {
+		e := &entries[i]
+		for o := ch.window.Oldest(ch.unreadable); o >= e.Offset && o < endOf(e); o = ch.window.Oldest(ch.unreadable) {
+			if _, over := p.nextCull(ch, channel.Now{}); !over {
+				return
+			}
+			w.walk(e, o)
+			ref := w.ref(e)
+			ch.window.Overflow(&ref)
+		}
+	}
+}

@@ -1,0 +1,245 @@
+package partition
+
+import (
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/channel"
+	"example.com/strand/internal/delay"
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/segment"
+)
+
+const (
+	// Messages are read back from the index between one and two leads before they are due.
+	recallLead     = 250 * time.Millisecond
+	recallMessages = 1024
+	recallBytes    = 256 << 10
+	// recalledCost is the memory of a recalled message, beside its record.
+	recalledCost = 320
+)
+
+var lastKey = delay.Key{Round: math.MaxUint64}
+
+// recaller is a channel's place in the delayed index.
+type recaller struct {
+	room     *Cache
+	recalled map[message.Offset]*delay.Message // those that the window has
+	holding  int64                             // their cost
+
+	// Invariant: every shelved message with a key below recallFrom is recalled.
+	recallFrom delay.Key
+	recallAt   int64 // when the next is due, or earlier
+	// reshelved is the messages put since the last flush began, of which a scan may find an older version.
+	reshelved roaring64.Bitmap
+}
+
+func (r *recaller) charge(m *delay.Message, sign int64) {
+	cost := sign * int64(len(m.Record)+recalledCost)
+	r.holding += cost
+	r.room.free.Add(-cost)
+}
+
+func (r *recaller) letGo(o message.Offset) {
+	if m := r.recalled[o]; m != nil {
+		r.charge(m, -1)
+		if delete(r.recalled, o); len(r.recalled) == 0 {
+			r.recalled = nil // an emptied map keeps its memory
+		}
+	}
+}
+
+// mayRecall reports whether there is room. A channel always has enough to keep its
+// consumers busy, and takes more only for them, and while it leaves some for others.
+func (ch *liveChannel) mayRecall() bool {
+	return ch.window.Recalled() == 0 || len(ch.consumers) > 0 && ch.holding < 4*ch.room.free.Load()
+}
+
+func (r *recaller) lookBack(from delay.Key, at int64) {
+	if r.recallAt = min(r.recallAt, at); from.Compare(r.recallFrom) < 0 {
+		r.recallFrom = from
+	}
+}
+
+// dueAt returns when the message with a key needs attention.
+func (ch *liveChannel) dueAt(k delay.Key) int64 {
+	if k.Round < ch.cursor.Round() {
+		return 0
+	}
+	return k.At
+}
+
+func (p *Partition) shelved(id catalog.ChannelID, k delay.Key) {
+	if ch := p.byID[id]; ch != nil {
+		ch.window.Shelved(k.Offset, p.env.Now())
+		ch.letGo(k.Offset)
+		ch.reshelved.Add(uint64(k.Offset))
+		ch.lookBack(k, ch.dueAt(k))
+	}
+}
+
+func (p *Partition) released(id catalog.ChannelID) {
+	if ch := p.byID[id]; ch != nil {
+		ch.window.Released()
+		ch.recallAt = 0
+	}
+}
+
+// nextRecall returns how long it is until ch should read the index, if it should.
+func (p *Partition) nextRecall(ch *liveChannel, now channel.Now) (time.Duration, bool) {
+	return now.Until(ch.recallAt - int64(recallLead)), ch.recallAt != channel.NoTime && ch.cursor.HasShelved() && ch.mayRecall()
+}
+
+// tendShelf has the index written, or deleted if it is empty.
+func (p *Partition) tendShelf(log segment.Extent) {
+	p.index.keepUp(p.end.Index, log)
+	if exists, behind := p.index.status(); behind || exists && !p.state.hasShelved() {
+		p.tidyShelf = true
+		p.startShelver()
+	}
+}
+
+func (p *Partition) startShelver() {
+	if !p.shelving && p.stopped == nil {
+		p.shelving = true
+		p.env.Go(p.runShelver)
+	}
+}
+
+// runShelver writes the index and reads it, for as long as either is called for.
+func (p *Partition) runShelver() {
+	p.mu.Lock()
+	defer p.unlockAndConfirm()
+	defer func() { p.shelving = false }()
+	for p.stopped == nil {
+		now, tidy := p.env.Now(), p.tidyShelf
+		due := slices.DeleteFunc(slices.Clone(p.channels), func(ch *liveChannel) bool {
+			wait, ok := p.nextRecall(ch, now)
+			return !ok || wait > 0
+		})
+		if p.tidyShelf = false; len(due) == 0 && !tidy && (p.shelfErr != nil || p.index.waiting() < flushBytes) {
+			return
+		}
+		p.syncShelf(due, tidy)
+	}
+}
+
+// syncShelf flushes the index and then reads it for some channels, releasing mu meanwhile.
+func (p *Partition) syncShelf(due []*liveChannel, tidy bool) {
+	from, unwritten := make([]delay.Key, len(due)), map[*liveChannel]roaring64.Bitmap{}
+	for i, ch := range due {
+		from[i], ch.recallFrom, ch.recallAt = ch.recallFrom, lastKey, channel.NoTime
+	}
+	for _, ch := range p.channels {
+		unwritten[ch], ch.reshelved = ch.reshelved, roaring64.Bitmap{}
+	}
+	empty, end, failed := tidy && !p.state.hasShelved(), p.end.Index, p.shelfErr != nil
+	p.mu.Unlock()
+	if empty {
+		p.index.discard(end)
+	}
+	err := p.index.flush()
+	p.mu.Lock()
+
+	if p.shelfFailed(err); err == nil && failed {
+		p.shelfErr = nil
+	}
+	for _, ch := range p.channels {
+		if was := unwritten[ch]; err != nil {
+			ch.reshelved.Or(&was)
+		} else if failed {
+			ch.lookBack(delay.Key{}, 0) // for those that were passed over
+		}
+	}
+	for i, ch := range due {
+		if p.runs(ch) {
+			p.recall(ch, from[i])
+		}
+	}
+	for _, ch := range p.channels {
+		p.answered(ch)
+	}
+}
+
+// shelfFailed takes any error from the index. Until a flush succeeds, nothing more is shelved.
+func (p *Partition) shelfFailed(err error) {
+	switch {
+	case err == nil || p.stopped != nil:
+	case errors.Is(err, delay.ErrDamaged):
+		p.breakDown(shelfError(err))
+	case p.shelfErr == nil:
+		p.shelfErr = err
+		p.logger.Error("cannot use the delayed index; trying again", "error", err)
+	}
+}
+
+// recall reads back ch's next messages, releasing mu meanwhile.
+func (p *Partition) recall(ch *liveChannel, from delay.Key) {
+	limit := recallMessages
+	if len(ch.consumers) == 0 {
+		limit /= 16
+	}
+	p.mu.Unlock()
+	found, err := p.index.scan(ch.spec.ID, from, limit, recallBytes)
+	p.mu.Lock()
+	if p.shelfFailed(err); !p.runs(ch) {
+		return
+	}
+	now, at := p.env.Now(), channel.NoTime
+	var void []delay.Op
+	for i := range found {
+		m := &found[i]
+		if at = ch.dueAt(m.Key); now.Until(at) > 2*recallLead {
+			break
+		}
+		if from = after(m.Key); !ch.cursor.Shelved(m.Offset) {
+			void = append(void, delay.Op{Verb: delay.Remove, Channel: ch.spec.ID, Message: delay.Message{Key: m.Key}})
+		} else if !ch.reshelved.Contains(uint64(m.Offset)) {
+			ch.takeBack(*m, now)
+		}
+	}
+	if ch.lookBack(from, at); len(void) > 0 {
+		p.index.add(0, void)
+	}
+}
+
+// takeBack gives the window a message from the index.
+func (ch *liveChannel) takeBack(m delay.Message, now channel.Now) {
+	r := decoded(m.Record)
+	ref := channel.Ref{Offset: m.Offset, Trace: r.TraceID, Size: uint32(len(m.Record)), Tag: ch.tagOf(&r)}
+	if m.Round < ch.cursor.Round() {
+		m.Due = 0
+	}
+	if !ch.window.Recall(&ref, m.Attempts, m.Due, now) {
+		return
+	}
+	if ch.recalled == nil {
+		ch.recalled = map[message.Offset]*delay.Message{}
+	}
+	ch.recalled[m.Offset] = &m
+	if ch.charge(&m, 1); ch.expiry(m.Time, r) <= now.Wall {
+		ch.window.Expire(&ref)
+	}
+}
+
+// reviewRecalled expires the recalled messages whose time is up, and sends back
+// those that came early for an expiry that no longer holds.
+func (p *Partition) reviewRecalled(ch *liveChannel) {
+	if len(ch.recalled) == 0 {
+		return
+	}
+	now := p.env.Now()
+	for _, o := range slices.Sorted(maps.Keys(ch.recalled)) {
+		if m := ch.recalled[o]; ch.expiry(m.Time, decoded(m.Record)) <= now.Wall {
+			ch.window.Expire(&channel.Ref{Offset: o})
+		} else if m.At < now.Wall {
+			ch.window.Reshelve(o, now.Mono)
+		}
+	}
+}

@@ -145,6 +145,9 @@ func (s *shelf) flush() (err error) {
 	if s.store = store; err != nil {
 		return s.check(err)
 	}
+	if s.stored.Suspect && store.Mark().Suspect { // damage that is no news
+		mark.Suspect, s.wanted.Suspect = true, true
+	}
 	s.backlog, s.bytes, s.stored = slices.Clone(s.backlog[len(ops):]), s.bytes-bytesOf(ops), mark
 	return nil
 }

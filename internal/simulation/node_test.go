@@ -69,6 +69,7 @@ func (n *node) start() {
 	p.env = &partition.Env{
 		Node: n.id, Life: n.lives, Logger: slog.New(&narrator{p: p}),
 		Cache: partition.NewCache(w.cacheBytes), Budget: channel.NewBudget(1 << 20), Throttle: partition.NewThrottle(w.catchUpRate),
+		Delays: partition.NewDelays(time.Hour, 1<<20, 500),
 		Now: func() channel.Now {
 			return channel.Now{Mono: channel.Instant(w.now), Wall: int64(1e18 + w.now + time.Duration(n.id)*100*ms)}
 		},

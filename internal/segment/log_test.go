@@ -83,6 +83,7 @@ func TestSameResultsForAnySegmentAndGroupSize(t *testing.T) {
 		for time := int64(-6); time < 43; time += 4 {
 			f.wantTime(time)
 		}
+		f.wantPositions()
 	})
 }
 

@@ -60,14 +60,17 @@ func (c *encoder) appendLine(b []byte, e *Event) []byte {
 		if e.Channel != "" {
 			p = appendText(append(p, `,"channel":`...), e.Channel)
 		}
-		c.of, c.prefix = of, append(p, idField...)
+		c.of, c.prefix = of, p
 	}
-	b = append(strconv.AppendUint(append(b, c.prefix...), uint64(e.ID), 10), '"')
+	b = append(b, c.prefix...)
+	b = append(strconv.AppendUint(append(b, idField...), uint64(e.ID), 10), '"')
 	if e.Count > 1 {
 		b = strconv.AppendUint(append(b, countField...), e.messages(), 10)
 	}
-	b = strconv.AppendInt(append(b, `,"partition":`...), int64(e.ID.Partition()), 10)
-	b = strconv.AppendUint(append(b, `,"offset":`...), uint64(e.ID.Offset()), 10)
+	if e.ID != 0 { // a message that was refused has no place
+		b = strconv.AppendInt(append(b, `,"partition":`...), int64(e.ID.Partition()), 10)
+		b = strconv.AppendUint(append(b, `,"offset":`...), uint64(e.ID.Offset()), 10)
+	}
 	if e.TraceID != 0 {
 		b = appendTraceID(b, e.TraceID)
 	}

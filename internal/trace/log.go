@@ -13,10 +13,11 @@ const writeLinger = 50 * time.Millisecond
 
 // Log is a node's record of events. A nil Log records and finds nothing.
 type Log struct {
-	dir    string
-	queue  *queue
-	writer *writer
-	done   chan struct{} // closed once the files are
+	dir      string
+	queue    *queue
+	writer   *writer
+	exporter *exporter     // nil without an endpoint
+	done     chan struct{} // closed once the files and the exporter are
 }
 
 // Stats counts events since Open. A run of messages counts once for each.
@@ -37,14 +38,24 @@ func Open(config Config) (*Log, error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	config.Node = boundedText(config.Node)
 	l := &Log{dir: config.Dir, queue: newQueue(writeLinger), writer: newWriter(&config), done: make(chan struct{})}
+	if config.OTLPEndpoint != "" {
+		var err error
+		if l.exporter, err = startExporter(&config); err != nil {
+			return nil, err
+		}
+	}
 	go l.run()
 	return l, nil
 }
 
 func (l *Log) run() {
 	defer close(l.done)
-	l.queue.serve(l.writer.write, l.writer.flush)
+	l.queue.serve(func(events []Event) {
+		l.writer.write(events)
+		l.exporter.put(events)
+	}, l.writer.flush)
 	l.writer.closeFile()
+	l.exporter.close()
 }
 
 // Record queues a copy of events. It never waits: those that find no room are dropped and counted.
@@ -77,10 +88,14 @@ func (l *Log) Stats() Stats {
 	if l == nil {
 		return Stats{}
 	}
-	return Stats{Written: l.writer.written.Load(), Dropped: l.writer.losses.count.Load()}
+	stats := Stats{Written: l.writer.written.Load(), Dropped: l.writer.losses.count.Load()}
+	if l.exporter != nil {
+		stats.ExportDropped = l.exporter.losses.count.Load()
+	}
+	return stats
 }
 
-// Close writes what is queued and closes the files. Later events are dropped.
+// Close writes what is queued, and gives a collector two seconds to take the rest. Later events are dropped.
 func (l *Log) Close() {
 	if l == nil {
 		return

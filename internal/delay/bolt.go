@@ -133,7 +133,7 @@ func (s *boltStore) applySome(ops []Op, mark Mark) (n int, err error) {
 		defer func() { <-s.turns }()
 	}
 	err = s.file.update(func(tx *bbolt.Tx) (err error) {
-		w := writer{tx: tx}
+		w := writer{reader: reader{tx: tx}}
 		n, err = w.apply(ops)
 		mark.Suspect = s.noteDamage(w.damaged) || mark.Suspect
 		if err != nil || n < len(ops) {

@@ -18,7 +18,8 @@ import (
 //	'm' | u64 channel | CRC  u64 offset | u32 part            that part of the message
 //	'o' | u64 channel | CRC  u8 lane | u64 round, at, offset  nothing
 //
-// A message is cut into parts, so that no page outgrows pageBytes:
+// A message that is not in the order has been removed, and awaits a sweep.
+// Each is cut into parts, so that no page outgrows pageBytes:
 //
 //	 0  round         8  at            16  due           24  position
 //	32  time         40  attempts      42  record size   46  record
@@ -89,6 +90,10 @@ func parseName(name []byte) (catalog.ChannelID, bool) {
 
 func partKey(offset message.Offset, part uint32) []byte {
 	return be.AppendUint32(be.AppendUint64(make([]byte, 0, partKeyBytes), uint64(offset)), part)
+}
+
+func parsePartKey(key []byte) (offset message.Offset, part uint32) {
+	return message.Offset(be.Uint64(key)), be.Uint32(key[8:])
 }
 
 func (k Key) lane() byte { return byte(k.Offset / laneOffsets % lanes) }

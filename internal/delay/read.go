@@ -94,26 +94,39 @@ func (r *reader) good(key, value []byte) bool {
 }
 
 func (r *reader) get(channel catalog.ChannelID, offset message.Offset) (Message, bool) {
-	messages, _ := r.buckets(channel)
-	if messages == nil {
-		return Message{}, false
+	if messages, order := r.buckets(channel); messages != nil {
+		if m, ok := r.message(messages.Cursor(), offset); ok && r.ordered(order.Cursor(), m.Key) {
+			return m, true
+		}
 	}
-	return r.message(messages.Cursor(), offset)
+	return Message{}, false
+}
+
+// ordered reports whether a message is in the order. One that is not has been removed.
+func (r *reader) ordered(order *bbolt.Cursor, k Key) bool {
+	_, ok := r.find(order, k.encode(k.lane()))
+	return ok
+}
+
+// find returns the good value of a key, and leaves the cursor there.
+func (r *reader) find(c *bbolt.Cursor, want []byte) ([]byte, bool) {
+	key, value := c.Seek(want)
+	if !bytes.Equal(key, want) {
+		key, value = r.seek(c, want)
+	}
+	return value, bytes.Equal(key, want) && r.good(key, value)
 }
 
 func (r *reader) message(c *bbolt.Cursor, offset message.Offset) (Message, bool) {
-	first := partKey(offset, 0)
-	key, value := c.Seek(first)
-	if !bytes.Equal(key, first) {
-		key, value = r.seek(c, first)
-	}
-	if !bytes.Equal(key, first) || !r.good(key, value) {
+	value, ok := r.find(c, partKey(offset, 0))
+	if !ok {
 		return Message{}, false
 	}
 	m, size := decodeHead(offset, value)
 	m.Record = append(make([]byte, 0, size), value[headBytes:len(value)-crcBytes]...)
 	for part := uint32(1); len(m.Record) < size; part++ {
-		data, ok := unseal(partKey(offset, part), second(c.Next()))
+		_, value = c.Next()
+		data, ok := unseal(partKey(offset, part), value)
 		if !ok {
 			r.damaged = true
 			return Message{}, false
@@ -122,8 +135,6 @@ func (r *reader) message(c *bbolt.Cursor, offset message.Offset) (Message, bool)
 	}
 	return m, true
 }
-
-func second(_, value []byte) []byte { return value }
 
 // lane is a cursor within one lane of a channel's order.
 type lane struct {

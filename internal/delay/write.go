@@ -44,11 +44,13 @@ func refused(err error) error {
 
 // writer makes the changes of one transaction.
 type writer struct {
-	tx      *bbolt.Tx
+	reader
 	open    map[catalog.ChannelID]*buckets
 	added   int64 // memory held by new entries
 	encoded []byte
-	damaged bool
+
+	lastRemoved message.Offset
+	jumps       int // between removals that are far apart
 }
 
 // buckets are one channel's.
@@ -66,11 +68,16 @@ func (w *writer) apply(ops []Op) (n int, err error) {
 		}
 	}
 	for channel, b := range w.open {
-		if first, _ := b.parts.First(); first == nil {
+		if empty(b.messages) || empty(b.order) {
 			err = errors.Join(err, w.clear(channel))
 		}
 	}
 	return n, refused(err)
+}
+
+func empty(b *bbolt.Bucket) bool {
+	first, _ := b.Cursor().First()
+	return first == nil
 }
 
 func (w *writer) full() bool {
@@ -85,17 +92,20 @@ func (w *writer) do(op *Op) error {
 	if op.Verb == Clear {
 		return w.clear(op.Channel)
 	}
-	b, err := w.buckets(op.Channel)
+	b, err := w.openBuckets(op.Channel)
 	if err != nil {
 		return err
 	}
-	if err := w.remove(b, op.Offset); err != nil || op.Verb == Remove {
+	if op.Verb == Remove {
+		return w.remove(b, op.Offset, w.scattered(op.Offset))
+	}
+	if err := w.remove(b, op.Offset, false); err != nil {
 		return err
 	}
 	return w.put(b, &op.Message)
 }
 
-func (w *writer) buckets(channel catalog.ChannelID) (*buckets, error) {
+func (w *writer) openBuckets(channel catalog.ChannelID) (*buckets, error) {
 	if b, ok := w.open[channel]; ok {
 		return b, nil
 	}
@@ -108,8 +118,9 @@ func (w *writer) buckets(channel catalog.ChannelID) (*buckets, error) {
 		return nil, err
 	}
 	messages.FillPercent, order.FillPercent = messagesFill, orderFill
-	w.open[channel] = &buckets{messages, order, messages.Cursor()}
-	return w.open[channel], nil
+	b := &buckets{messages, order, messages.Cursor()}
+	w.open[channel] = b
+	return b, w.sweep(b)
 }
 
 func (w *writer) clear(channel catalog.ChannelID) error {
@@ -117,7 +128,8 @@ func (w *writer) clear(channel catalog.ChannelID) error {
 	return errors.Join(w.tx.DeleteBucket(messagesKind.name(channel)), w.tx.DeleteBucket(orderKind.name(channel)))
 }
 
-func (w *writer) remove(b *buckets, offset message.Offset) error {
+// remove takes a message out of the order. If lazy, it leaves a small one's entry for a sweep.
+func (w *writer) remove(b *buckets, offset message.Offset, lazy bool) error {
 	for part, more := uint32(0), true; more; part++ {
 		want := partKey(offset, part)
 		key, value := b.parts.Seek(want)
@@ -125,6 +137,7 @@ func (w *writer) remove(b *buckets, offset message.Offset) error {
 			return nil
 		}
 		data, ok := unseal(key, value)
+		more = !ok || len(data) == partBytes
 		if !ok { // its place in the order may be unknown, and then stays until the channel is empty
 			w.damaged = true
 		} else if part == 0 {
@@ -132,11 +145,13 @@ func (w *writer) remove(b *buckets, offset message.Offset) error {
 			if err := b.order.Delete(m.encode(m.lane())); err != nil {
 				return err
 			}
+			if lazy && !more {
+				return b.setOwed(b.owed() + sweepRatio)
+			}
 		}
 		if err := b.parts.Delete(); err != nil {
 			return err
 		}
-		more = !ok || len(data) == partBytes
 	}
 	return nil
 }

@@ -106,25 +106,31 @@ func (l *Log) writeIndex(v *view, x sparseIndex) {
 	}
 }
 
-func (l *Log) readIndex(s *segment) (x sparseIndex, ok bool) {
+// readIndexFile leaves the points encoded.
+func (l *Log) readIndexFile(s *segment) (newest int64, points []byte, ok bool) {
 	f, err := l.fs.Open(l.path(s.id, indexExt), vfs.Read)
 	if err != nil {
-		return x, false
+		return 0, nil, false
 	}
 	b := make([]byte, indexHeadBytes+s.bytes/pointSpacing*pointBytes+crcBytes)
 	n, _ := f.ReadAt(b, 0) // the CRC tells whether this is all of it
 	_ = f.Close()
 	b = b[:n]
 	if n < indexHeadBytes+crcBytes || !bytes.HasPrefix(b, l.indexPrefix(s)) || !intact(b) {
-		return x, false
+		return 0, nil, false
 	}
-	x = sparseIndex{newest: int64(be.Uint64(b[32:])), points: make([]point, 0, n/pointBytes)}
-	for b = b[indexHeadBytes : n-crcBytes]; len(b) >= pointBytes; b = b[pointBytes:] {
+	return int64(be.Uint64(b[32:])), b[indexHeadBytes : n-crcBytes], true
+}
+
+func (l *Log) readIndex(s *segment) (sparseIndex, bool) {
+	newest, b, ok := l.readIndexFile(s)
+	x := sparseIndex{newest: newest, points: make([]point, 0, len(b)/pointBytes)}
+	for ; len(b) >= pointBytes; b = b[pointBytes:] {
 		x.points = append(x.points, point{
 			Index(be.Uint64(b)), message.Offset(be.Uint64(b[8:])), int64(be.Uint64(b[16:])), FilePos(be.Uint32(b[24:])),
 		})
 	}
-	return x, true
+	return x, ok
 }
 
 // indexOf returns the index of v, which is open as src, rebuilding it if need be.

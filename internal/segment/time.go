@@ -19,7 +19,7 @@ func (l *Log) offsetAt(time int64) (message.Offset, error) {
 	defer r.Close()
 	for offset := message.Offset(0); ; {
 		v, _ := l.holding(offset) // the oldest, if offset is trimmed
-		if v.offset < v.end && (!v.newestKnown || v.newest >= time) {
+		if v.offset < v.end && l.mayReach(&v, time) {
 			found, ok, err := r.offsetIn(&v, time)
 			r.Close()
 			if _, missing := errors.AsType[*Damage](err); missing {
@@ -34,6 +34,18 @@ func (l *Log) offsetAt(time int64) (message.Offset, error) {
 		}
 		offset = v.end
 	}
+}
+
+// mayReach reports whether v may hold a batch of that time or later, without opening its file.
+func (l *Log) mayReach(v *view, time int64) bool {
+	if v.newestKnown {
+		return v.newest >= time
+	}
+	newest, _, ok := l.readIndexFile(&v.segment)
+	if ok {
+		l.rememberNewest(v, newest)
+	}
+	return !ok || newest >= time
 }
 
 func (r *Reader) offsetIn(v *view, time int64) (offset message.Offset, found bool, err error) {

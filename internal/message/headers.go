@@ -126,9 +126,11 @@ func (r *Record) setReserved(name string, value gjson.Result) (err error) {
 	default:
 		if value.Type != gjson.String {
 			return errors.New("must be a string")
-		} else if name == HeaderDispatchTag {
+		}
+		if name == HeaderDispatchTag {
 			return CheckTag(value.Str)
-		} else if value.Str != "" {
+		}
+		if value.Str != "" {
 			r.Key = []byte(value.Str)
 		}
 	}

@@ -14,6 +14,8 @@ var names = map[string]bool{
 	strings.Repeat("a", 65):                false,
 	strings.Repeat("a", 55) + "#ephemeral": false,
 	strings.Repeat("a", 1000):              false,
+	strings.Repeat("a", 250) + ".dead":     true,
+	strings.Repeat("a", 251) + ".dead":     false,
 	"":                                     false,
 	"#ephemeral":                           false,
 	"a#ephemeral#ephemeral":                false,
@@ -33,6 +35,25 @@ func TestCheckName(t *testing.T) {
 	}
 }
 
+func TestDeadTopic(t *testing.T) {
+	if got := DeadTopic("orders", "billing"); got != "orders.billing.dead" {
+		t.Errorf("got %q", got)
+	}
+	seen := map[string]bool{}
+	for topic := range names {
+		for channel := range names {
+			if !names[topic] || !names[channel] {
+				continue
+			}
+			dead := DeadTopic(topic, channel)
+			if err := CheckName(dead); err != nil || Ephemeral(dead) || seen[dead] {
+				t.Errorf("%q and %q give %q: %v", topic, channel, dead, err)
+			}
+			seen[dead] = true
+		}
+	}
+}
+
 func FuzzCheckName(f *testing.F) {
 	const allowed = "._-0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 	for name := range names {
@@ -40,7 +61,7 @@ func FuzzCheckName(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, name string) {
 		stem, ephemeral := strings.CutSuffix(name, "#ephemeral")
-		valid := len(name) <= 64 && stem != "" && strings.Trim(stem, allowed) == ""
+		valid := (len(name) <= 64 || len(name) <= 255 && strings.HasSuffix(name, ".dead")) && stem != "" && strings.Trim(stem, allowed) == ""
 		err := CheckName(name)
 		if (err == nil) != valid || Ephemeral(name) != ephemeral {
 			t.Fatalf("%q: %v, ephemeral %v", name, err, Ephemeral(name))

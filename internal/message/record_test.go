@@ -5,12 +5,13 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 )
 
 func same(a, b Record) bool {
-	return bytes.Equal(a.Key, b.Key) && a.TraceID == b.TraceID &&
+	return bytes.Equal(a.Key, b.Key) && a.TraceID == b.TraceID && a.Terms == b.Terms &&
 		bytes.Equal(a.Headers, b.Headers) && bytes.Equal(a.Body, b.Body)
 }
 
@@ -26,14 +27,21 @@ var anyRecord = rapid.Custom(func(t *rapid.T) Record {
 		TraceID: TraceID(rapid.Uint64().Draw(t, "trace")),
 		Headers: anyField.Draw(t, "headers"),
 		Body:    anyField.Draw(t, "body"),
+		Terms:   rapid.OneOf(rapid.Just(Terms{}), anyTerms).Draw(t, "terms"),
 	}
+})
+
+var anyTerms = rapid.Custom(func(t *rapid.T) Terms {
+	span := rapid.Int64Range(0, int64(MaxTTL))
+	return Terms{time.Duration(span.Draw(t, "delay")), time.Duration(span.Draw(t, "ttl")), rapid.Uint64().Draw(t, "channel")}
 })
 
 // These bytes are on users' disks, so they must stay readable.
 var storedRecords = map[string]Record{
-	"\x01\x00":       {},
-	"\x03\x00hi":     {Body: []byte("hi")},
-	"\x04\x01\x01kb": {Key: []byte("k"), Body: []byte("b")},
+	"\x01\x00":                       {},
+	"\x08\x09\x80\x01\x02\x03\x01kb": {Key: []byte("k"), Body: []byte("b"), Terms: Terms{Delay: 128, TTL: 2, Channel: 3}},
+	"\x03\x00hi":                     {Body: []byte("hi")},
+	"\x04\x01\x01kb":                 {Key: []byte("k"), Body: []byte("b")},
 	"\x0f\x07\x01k\x00\x00\x00\x00\x00\x00\x01\x02\x02{}b": {Key: []byte("k"), TraceID: 0x102, Headers: []byte("{}"), Body: []byte("b")},
 }
 
@@ -80,6 +88,9 @@ func TestBatchRoundTrip(t *testing.T) {
 			}
 			rest = rest[n:]
 		}
+		if want := slices.ContainsFunc(records, func(r Record) bool { return r.Terms != Terms{} }); HasTerms(b.Records) != want {
+			t.Fatalf("HasTerms is not %v", want)
+		}
 		if len(rest) != 0 || b.Count != len(records) {
 			t.Fatalf("%d bytes left of %d records", len(rest), b.Count)
 		}
@@ -94,6 +105,9 @@ var malformedRecords = map[string]string{
 	"size unfinished":      "\x80",
 	"size near 2^64":       "\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x00",
 	"size over 2^64":       "\xff\xff\xff\xff\xff\xff\xff\xff\xff\x02\x00",
+	"terms into the next":  "\x03\x08\x01\x01\x01\x00",
+	"delay too long":       "\x0c\x08\xff\xff\xff\xff\xff\xff\xff\xff\x7f\x00\x00",
+	"TTL negative":         "\x0d\x08\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x00",
 	"key missing":          "\x01\x01",
 	"key into the next":    "\x03\x01\x02k\x01\x00",
 	"trace id short":       "\x08\x021234567\x01\x00",

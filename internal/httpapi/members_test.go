@@ -54,5 +54,6 @@ func TestMembers(t *testing.T) {
 		"lookupdleader.TcpPort", `"`+loopback.Port(a)+`"`)
 
 	first.act("/cluster/member/remove?address=" + a)
-	second.get("/listlookup").has("lookupdnodes.0.TcpPort", `"`+loopback.Port(b)+`"`, "lookupdleader.TcpPort", `"`+loopback.Port(b)+`"`)
+	second.await("/listlookup", "lookupdleader.TcpPort", loopback.Port(b))
+	second.get("/listlookup").has("lookupdnodes.0.TcpPort", `"`+loopback.Port(b)+`"`)
 }

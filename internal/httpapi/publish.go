@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"example.com/strand/internal/broker"
@@ -22,19 +24,20 @@ type target struct {
 	topic     string
 	partition message.Partition
 	key       []byte
+	terms     message.Terms
 }
 
-// target reads what all publishes have. A header may have named the key already.
-func (a *nodeAPI) target(r *request, headerKey []byte) target {
-	to := target{r.name("topic"), r.partition(message.MaxPartitions), headerKey}
-	if r.has("defer") && r.query.Get("defer") != "0" {
-		r.refuse("defer", "0 (delayed publishing is not supported)")
-	}
+// target reads what all publishes have. Headers may have set the key and terms of headed already.
+func (a *nodeAPI) target(r *request, headed *message.Record) target {
+	to := target{r.name("topic"), r.partition(message.MaxPartitions), headed.Key, message.Terms{
+		Delay: r.term("defer", message.HeaderDelay, headed.Terms.Delay),
+		TTL:   r.term("ttl", message.HeaderTTL, headed.Terms.TTL),
+	}}
 	if r.has("key") {
 		to.key = []byte(r.query.Get("key"))
 		if len(to.key) == 0 || len(to.key) > message.MaxKeyBytes {
 			r.refuse("key", fmt.Sprintf("1 to %d bytes", message.MaxKeyBytes))
-		} else if len(headerKey) > 0 && !bytes.Equal(to.key, headerKey) {
+		} else if len(headed.Key) > 0 && !bytes.Equal(to.key, headed.Key) {
 			r.refuse("key", "the same as the header "+message.HeaderKey)
 		}
 	}
@@ -50,9 +53,24 @@ func (a *nodeAPI) target(r *request, headerKey []byte) target {
 	return to
 }
 
+// term reads milliseconds that header may have given too.
+func (r *request) term(name, header string, fromHeader time.Duration) time.Duration {
+	if !r.has(name) {
+		return fromHeader
+	}
+	d, err := message.ParseMillis(r.query.Get(name))
+	if err != nil {
+		r.refuse(name, "a whole number of milliseconds, from 0 to ten years")
+	} else if fromHeader != 0 && d != fromHeader {
+		r.refuse(name, "the same as the header "+header)
+	}
+	return d
+}
+
 func (a *nodeAPI) store(r *request, to target, batch message.Batch) (message.Receipt, error) {
 	done := broker.NewWaiter()
-	err := a.publisher.Publish(r.Context(), to.topic, to.partition, batch, done)
+	host, _, _ := net.SplitHostPort(r.RemoteAddr) // the server wrote it
+	err := a.publisher.From(host).Publish(r.Context(), to.topic, to.partition, batch, done)
 	if errors.Is(err, catalog.ErrTopicNotFound) && to.partition != message.AnyPartition {
 		err = &failure{http.StatusNotFound, string(wire.TopicNotExist), err.Error()}
 	}
@@ -64,11 +82,11 @@ func (a *nodeAPI) store(r *request, to target, batch message.Batch) (message.Rec
 
 // storeOne publishes record with the request's body.
 func (a *nodeAPI) storeOne(r *request, record message.Record) (receipt message.Receipt, err error) {
-	to := a.target(r, record.Key)
+	to := a.target(r, &record)
 	if r.err != nil {
 		return receipt, r.err
 	}
-	record.Key = to.key
+	record.Key, record.Terms = to.key, to.terms
 	if record.Body, err = r.body(bodyLimit{a.broker.Config().MaxMsgSize, "MSG_TOO_BIG", "--max-msg-size"}); err != nil {
 		return receipt, err
 	}
@@ -146,8 +164,11 @@ func mergeHeaders(ext []byte, header http.Header) ([]byte, error) {
 	return json.Marshal(fields)
 }
 
+// termsBytes is about what a delay and a TTL add to a record.
+const termsBytes = 16
+
 func (a *nodeAPI) mpub(r *request) (reply, error) {
-	to, binary := a.target(r, nil), r.boolean("binary", false)
+	to, binary := a.target(r, &message.Record{}), r.boolean("binary", false)
 	if r.err != nil {
 		return nil, r.err
 	}
@@ -157,16 +178,20 @@ func (a *nodeAPI) mpub(r *request) (reply, error) {
 		return nil, err
 	}
 	batch, size := message.Batch{Records: make([]byte, 0, len(body))}, len(body)
+	repeated := len(to.key)
+	if to.terms != (message.Terms{}) {
+		repeated += termsBytes
+	}
 	err = splitBatch(body, binary, func(one []byte) {
-		if size += len(to.key); size <= limit.bytes {
-			batch.Add(&message.Record{Key: to.key, Body: one})
+		if size += repeated; size <= limit.bytes {
+			batch.Add(&message.Record{Key: to.key, Terms: to.terms, Body: one})
 		}
 	})
 	if err != nil {
 		return nil, &failure{http.StatusBadRequest, "BAD_BODY", err.Error()}
 	}
 	if size > limit.bytes {
-		return nil, limit.exceeded("the body, with a copy of the key for each message,")
+		return nil, limit.exceeded("the body, with a copy of the key, defer and ttl for each message,")
 	}
 	_, err = a.store(r, to, batch)
 	return replyOK, err

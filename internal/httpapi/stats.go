@@ -2,14 +2,15 @@ package httpapi
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/daemon"
 	"example.com/strand/internal/message"
 )
 
@@ -20,12 +21,13 @@ type statsFilter struct {
 	perPartition   bool
 	leaderOnly     bool
 	clients        bool
+	config         *broker.Config
 }
 
 func (a *nodeAPI) stats(r *request) (reply, error) {
 	f := statsFilter{
 		topic: r.query.Get("topic"), channel: r.query.Get("channel"), partition: r.partition(message.MaxPartitions),
-		perPartition: r.has("partition") || r.has("leaderOnly") || r.has("needClients"),
+		perPartition: r.has("partition") || r.has("leaderOnly") || r.has("needClients"), config: a.broker.Config(),
 	}
 	f.clients = r.boolean("include_clients", r.boolean("needClients", !f.perPartition))
 	f.leaderOnly = r.boolean("leaderOnly", false)
@@ -40,7 +42,7 @@ func (a *nodeAPI) stats(r *request) (reply, error) {
 	topics := a.broker.Stats(f.topic)
 	answer := statsReply{
 		Version: a.broker.Self().Version, Health: "OK", StartTime: a.broker.Started().Unix(),
-		Topics: f.topicRows(topics, a.broker.Self().ID), Producers: []clientRow{},
+		Topics: f.topicRows(topics, a.broker.Self().ID), Producers: []clientRow{}, Trace: f.config.Trace.Stats(),
 	}
 	if err := a.broker.Health(topics); err != nil {
 		answer.Health = "NOK - " + strings.ReplaceAll(err.Error(), "\n", "; ")
@@ -49,7 +51,7 @@ func (a *nodeAPI) stats(r *request) (reply, error) {
 		answer.Producers = f.producerRows(a.broker.Publishers())
 	}
 	if withMemory {
-		answer.Memory = readMemory()
+		answer.Memory = daemon.ReadMemory()
 	}
 	if format == "json" {
 		return objectOf(answer)
@@ -93,6 +95,7 @@ func (f statsFilter) topicRow(s share, self catalog.NodeID) topicRow {
 	row := topicRow{
 		Name: t.Name, FullName: t.Name, Channels: []channelRow{}, Paused: t.Paused,
 		Extended: t.Extended, Ordered: t.Ordered, Partitions: len(t.Partitions), Fsync: t.Fsync,
+		RetentionMillis: cmp.Or(t.Retention, f.config.Retention).Milliseconds(), RetentionBytes: t.RetentionBytes, Traced: t.Traced,
 	}
 	for number := s.first; number < s.end; number++ {
 		p := s.Partitions[number]
@@ -116,7 +119,12 @@ func (f statsFilter) topicRow(s share, self catalog.NodeID) topicRow {
 }
 
 func (f statsFilter) channelRow(s share, ch catalog.Channel) channelRow {
-	row := channelRow{Name: ch.Name, Paused: ch.Paused, Order: ch.Order, Clients: []clientRow{}, Damage: []damageRow{}}
+	row := channelRow{
+		Name: ch.Name, Paused: ch.Paused, Order: ch.Order, Clients: []clientRow{}, Damage: []damageRow{},
+		Policy: policyRowOf(ch.Policy), Filter: ch.Filter, FixedFilter: ch.FixedFilter, Traced: ch.Traced || s.Spec.Traced,
+	}
+	var throttled []message.Partition
+	looping := 0 // in those
 	for number := s.first; number < s.end; number++ {
 		c := s.Partitions[number].Channels[ch.ID]
 		row.Depth += c.Depth
@@ -133,6 +141,20 @@ func (f statsFilter) channelRow(s share, ch catalog.Channel) channelRow {
 		for _, d := range c.Damage {
 			row.Damage = append(row.Damage, damageRow{number, d.File, d.Offsets.Start, d.Offsets.End})
 		}
+		row.Delayed += c.Indexed
+		row.LostDelayed += c.LostDelayed
+		row.Looping += c.Looping
+		row.add(c.Departures)
+		if c.Throttled {
+			throttled, looping = append(throttled, number), looping+c.Looping
+		}
+		if c.DeadErr != nil {
+			row.DeadLetterError = cmp.Or(row.DeadLetterError, fmt.Sprintf("partition %d: %v", number, c.DeadErr))
+		}
+	}
+	if throttled != nil {
+		row.Throttled = fmt.Sprintf("fresh messages are held back in partitions %v: %d messages, over half of the window, "+
+			"are requeued again and again with short delays", throttled, looping)
 	}
 	for _, c := range s.Consumers[ch.ID] {
 		if c.Partition == message.AnyPartition || s.first <= c.Partition && c.Partition < s.end {
@@ -151,6 +173,7 @@ func newClientRow(c broker.Client) clientRow {
 	return clientRow{
 		ID: c.ID, Name: c.ID, Hostname: c.Hostname, Version: "V2", RemoteAddress: c.RemoteAddress, UserAgent: c.UserAgent,
 		Connected: c.Connected.Unix(), SampleRate: c.SampleRate, Deflate: c.Deflate, Snappy: c.Snappy, Published: []pubCount{},
+		DesiredTag: c.Tag,
 	}
 }
 
@@ -178,13 +201,4 @@ func (f statsFilter) producerRows(publishers []broker.PublisherStats) []clientRo
 		}
 	}
 	return rows
-}
-
-func readMemory() *memoryRow {
-	var m runtime.MemStats
-	runtime.ReadMemStats(&m)
-	pauses := m.PauseNs[:max(1, min(int(m.NumGC), len(m.PauseNs)))]
-	slices.Sort(pauses)
-	micros := func(percent int) uint64 { return pauses[(len(pauses)*percent+99)/100-1] / 1000 }
-	return &memoryRow{m.HeapObjects, m.HeapIdle, m.HeapInuse, m.HeapReleased, micros(100), micros(99), micros(95), m.NextGC, m.NumGC}
 }

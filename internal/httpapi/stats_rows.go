@@ -2,18 +2,23 @@ package httpapi
 
 import (
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/channel"
+	"example.com/strand/internal/daemon"
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/trace"
 )
 
 // The rows of /stats have the fields of both dialects, then Strand's own.
 
 type statsReply struct {
-	Version   string      `json:"version"`
-	Health    string      `json:"health"`
-	StartTime int64       `json:"start_time"`
-	Topics    []topicRow  `json:"topics"`
-	Memory    *memoryRow  `json:"memory,omitzero"`
-	Producers []clientRow `json:"producers"`
+	Version   string         `json:"version"`
+	Health    string         `json:"health"`
+	StartTime int64          `json:"start_time"`
+	Topics    []topicRow     `json:"topics"`
+	Memory    *daemon.Memory `json:"memory,omitzero"`
+	Producers []clientRow    `json:"producers"`
+
+	Trace trace.Stats `json:"trace"`
 }
 
 type topicRow struct {
@@ -31,10 +36,13 @@ type topicRow struct {
 	Extended     bool         `json:"is_ext"`
 	Ordered      bool         `json:"is_multi_ordered"`
 
-	Partitions int   `json:"partition_num"`
-	Led        int   `json:"partitions_led"` // those that the row counts
-	Fsync      bool  `json:"fsync"`
-	DiskBytes  int64 `json:"disk_bytes"`
+	Partitions      int   `json:"partition_num"`
+	Led             int   `json:"partitions_led"` // those that the row counts
+	Fsync           bool  `json:"fsync"`
+	DiskBytes       int64 `json:"disk_bytes"`
+	RetentionMillis int64 `json:"retention_ms"`
+	RetentionBytes  int64 `json:"retention_bytes"`
+	Traced          bool  `json:"traced"`
 }
 
 type channelRow struct {
@@ -52,11 +60,11 @@ type channelRow struct {
 	Paused       bool        `json:"paused"`
 	Backlog      uint64      `json:"backlogs"`
 	Latency      latency     `json:"e2e_processing_latency"`
-	// Always zero, for the tools that expect them.
-	DepthBytes int  `json:"depth_size"`
-	DepthTime  int  `json:"depth_ts"`
-	Skipped    bool `json:"skipped"`
-	Delayed    int  `json:"delayed_queue_count"`
+	Delayed      int         `json:"delayed_queue_count"` // of Deferred
+	// Always empty, for the tools that expect them.
+	DepthBytes int    `json:"depth_size"`
+	DepthTime  string `json:"depth_ts"`
+	Skipped    bool   `json:"skipped"`
 
 	Order       catalog.Order `json:"order"`
 	Waiting     int           `json:"waiting_count"`
@@ -64,6 +72,33 @@ type channelRow struct {
 	BlockingKey string        `json:"blocking_key"`
 	Halted      bool          `json:"halted"`
 	Damage      []damageRow   `json:"damage"`
+
+	departuresRow
+	Looping         int    `json:"looping_count"`
+	Throttled       string `json:"throttled"` // why, or empty
+	LostDelayed     int    `json:"lost_delayed_count"`
+	DeadLetterError string `json:"dead_letter_error"`
+
+	Policy      policyRow `json:"policy"`
+	Filter      string    `json:"filter"`
+	FixedFilter bool      `json:"fixed_filter"`
+	Traced      bool      `json:"traced"`
+}
+
+type departuresRow struct {
+	Filtered    uint64 `json:"filtered_count"`
+	Expired     uint64 `json:"expired_count"`
+	Overflowed  uint64 `json:"overflow_count"`
+	Refused     uint64 `json:"refused_count"`
+	DeadLetters uint64 `json:"dead_letter_count"`
+}
+
+func (row *departuresRow) add(d channel.Departures) {
+	row.Filtered += d.Filtered
+	row.Expired += d.Expired
+	row.Overflowed += d.Overflowed
+	row.Refused += d.Refused
+	row.DeadLetters += d.DeadLetters
 }
 
 type damageRow struct {
@@ -113,16 +148,4 @@ type pubCount struct {
 type latency struct {
 	Count       int         `json:"count"`
 	Percentiles [0]struct{} `json:"percentiles"`
-}
-
-type memoryRow struct {
-	HeapObjects       uint64 `json:"heap_objects"`
-	HeapIdleBytes     uint64 `json:"heap_idle_bytes"`
-	HeapInUseBytes    uint64 `json:"heap_in_use_bytes"`
-	HeapReleasedBytes uint64 `json:"heap_released_bytes"`
-	GCPauseMicros100  uint64 `json:"gc_pause_usec_100"`
-	GCPauseMicros99   uint64 `json:"gc_pause_usec_99"`
-	GCPauseMicros95   uint64 `json:"gc_pause_usec_95"`
-	NextGCBytes       uint64 `json:"next_gc_bytes"`
-	GCRuns            uint32 `json:"gc_total_runs"`
 }

@@ -26,7 +26,8 @@ func TestStatsHaveTheFieldsOfBothDialects(t *testing.T) {
 			topic_full_name topic_partition is_leader is_ext is_multi_ordered`,
 		firstChannel: `channel_name depth backend_depth in_flight_count deferred_count message_count requeue_count timeout_count paused
 			e2e_processing_latency.count client_count client_num backlogs depth_size depth_ts skipped delayed_queue_count
-			order waiting_count blocking_key over_budget halted damage`,
+			order waiting_count blocking_key over_budget halted damage filtered_count expired_count overflow_count refused_count
+			dead_letter_count dead_letter_error looping_count throttled lost_delayed_count policy.ttl_ms filter`,
 		firstChannel + "clients.0.": `client_id hostname version remote_address state ready_count in_flight_count message_count finish_count
 			requeue_count connect_ts sample_rate deflate snappy tls user_agent pub_counts name timeout_count desired_tag`,
 	} {
@@ -53,7 +54,7 @@ func TestStatsSumOrSplit(t *testing.T) {
 	f.stats("topic=u").has("topics.#", "1", "topics.0.topic_name", `"u"`, "topics.0.channels", "[]")
 	f.stats("topic=gone").has("topics", "[]")
 	f.stats("channel=d").has("topics.#", "1", "topics.0.channels.#", "1", firstChannel+"depth", "5")
-	f.stats("include_clients=false&include_mem=false").has("#", "5", firstChannel+"clients", "[]", firstChannel+"client_count", "1")
+	f.stats("include_clients=false&include_mem=false").has("#", "6", firstChannel+"clients", "[]", firstChannel+"client_count", "1")
 
 	f.stats("topic=t&leaderOnly=true").has("topics.#", "2", "topics.1.topic_full_name", `"t-1"`, "topics.1.is_leader", "true",
 		firstChannel+"depth", "2", firstChannel+"client_num", "0", "topics.1.channels.0.client_num", "1", "topics.1.channels.0.clients", "[]")

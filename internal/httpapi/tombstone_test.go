@@ -1,0 +1,30 @@
+package httpapi_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+)
+
+func TestTombstone(t *testing.T) {
+	c := startCluster(t, 2)
+	c.do(http.MethodPut, "/topic/create?topic=t&partition_num=2&replicator=2", nil).is("")
+	c.act("/channel/create?topic=t&channel=c")
+	going := c.byID(c.first().Leader)
+	going.post("/pub?topic=t&partition=0", "a").is("OK")
+	c.await("/cluster/stats", "stable", true)
+
+	c.completes("/topic/tombstone?topic=t&node=%s", going.address)
+	if lookup := c.get("/lookup?topic=t").body; strings.Contains(lookup, going.node.TCPAddress()) {
+		t.Errorf("the node is still in %s", lookup)
+	}
+	c.byID(c.first().Leader).expect("t", stored{Body: "a"})
+	c.completes("/topic/tombstone?topic=t&restore=true&node=%s", going.address)
+	if stats := c.get("/cluster/stats").body; strings.Contains(stats, `"pinned":true`) {
+		t.Errorf("a partition is still pinned in %s", stats)
+	}
+
+	c.act("/topic/create?topic=a&replicator=1")
+	c.post("/topic/tombstone?topic=a&node="+c.byID(c.first().Leader).address, "").fails(409, "NO_OTHER_REPLICA", "a/0")
+	c.post("/topic/tombstone?topic=a", "").fails(400, "MISSING_ARG_NODE", "node")
+}

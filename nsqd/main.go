@@ -17,7 +17,7 @@ func main() {
 func run(ctx context.Context, args []string) (exitCode int) {
 	o := newOptions()
 	return cli.Run(ctx, o.flags, o.parse(args), func(logger *slog.Logger) (cli.Server, error) {
-		o.Broker.Logger = logger
+		o.Broker.Logger, o.Settings = logger, o.flags
 		return node.Start(ctx, o.Config)
 	})
 }

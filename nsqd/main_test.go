@@ -35,6 +35,11 @@ func must(t *testing.T, err error) {
 
 func call(t *testing.T, method, address, path, body string) string {
 	t.Helper()
+	return answer(t, http.StatusOK, method, address, path, body)
+}
+
+func answer(t *testing.T, status int, method, address, path, body string) string {
+	t.Helper()
 	req, err := http.NewRequest(method, "http://"+address+path, strings.NewReader(body))
 	must(t, err)
 	req.Close = true
@@ -42,7 +47,7 @@ func call(t *testing.T, method, address, path, body string) string {
 	must(t, err)
 	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)
-	if err != nil || resp.StatusCode != http.StatusOK {
+	if err != nil || resp.StatusCode != status {
 		t.Fatalf("%s: %s %s %v", path, resp.Status, data, err)
 	}
 	return string(data)
@@ -71,19 +76,23 @@ func isEmpty(t *testing.T, dir string) {
 func TestBadCommandLine(t *testing.T) {
 	dir := t.TempDir()
 	for args, want := range map[string]string{
-		"--no-such-flag":                    "no-such-flag",
-		"--fsync=false":                     "fsync",
-		"start":                             `"start"`,
-		"--snappy false":                    "--name=false",
-		"--retention":                       "retention",
-		"--msg-timeout=60":                  "such as 500ms",
-		"--max-rdy-count=many":              "whole number",
-		"--max-msg-size=1MB":                "64MiB",
-		"--max-msg-size=6MiB":               "--max-body-size",
-		"--max-bytes-per-file=2GiB":         "--max-bytes-per-file must be from 4096 to 1073741824",
-		"--log-level=loud":                  "debug, info, warn or error",
-		"--tcp-address=4150":                "127.0.0.1:4150",
-		"--lookup-http-address=127.0.0.1:0": "--all-in-one",
+		"--no-such-flag":                       "no-such-flag",
+		"--fsync=false":                        "fsync",
+		"start":                                `"start"`,
+		"--snappy false":                       "--name=false",
+		"--retention":                          "retention",
+		"--msg-timeout=60":                     "such as 500ms",
+		"--max-rdy-count=many":                 "whole number",
+		"--max-msg-size=1MB":                   "64MiB",
+		"--msg-timeuot=1s":                     "did you mean --msg-timeout?",
+		"--tls-required":                       "no TLS",
+		"--trace-max-bytes=1KiB":               "--trace-max-bytes",
+		"--trace-otlp-endpoint=localhost:4317": "http://127.0.0.1:4318",
+		"--max-confirm-win=0":                  "--max-confirm-win must be from 1",
+		"--max-bytes-per-file=2GiB":            "--max-bytes-per-file must be from 4096 to 1073741824",
+		"--log-level=loud":                     "debug, info, warn or error",
+		"--tcp-address=4150":                   "127.0.0.1:4150",
+		"--lookup-http-address=127.0.0.1:0":    "--all-in-one",
 	} {
 		exits(t, proctest.Launch(t, dir, strings.Fields(args)...), cli.ExitUsage, want)
 	}

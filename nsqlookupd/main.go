@@ -16,7 +16,7 @@ func run(ctx context.Context, args []string) (exitCode int) {
 	c := lookupd.DefaultConfig()
 	flags := newFlags(&c)
 	return cli.Run(ctx, flags, flags.Parse(args), func(logger *slog.Logger) (cli.Server, error) {
-		c.Logger = logger
+		c.Logger, c.Settings = logger, flags
 		return lookupd.Start(c)
 	})
 }
@@ -27,9 +27,13 @@ func newFlags(c *lookupd.Config) *cli.Flags {
 	f.Text(&c.DataPath, "data-path", "folder for the catalog; made if missing")
 	f.Text(&c.TCPAddress, "tcp-address", "host:port for the other members and the nodes")
 	f.Text(&c.HTTPAddress, "http-address", "host:port for the lookup API")
-	f.Text(&c.BroadcastAddress, "broadcast-address", "host that others dial; by default that of --tcp-address, or else the hostname")
+	f.Broadcast(&c.BroadcastAddress, "host that others dial; by default that of --tcp-address, or else the hostname")
 	f.Count(&c.BroadcastTCPPort, "broadcast-tcp-port", "port that others dial; 0 is that of --tcp-address")
 	f.List(&c.Peers, "peer", "a member's broadcast host:port; repeat it for each, this one included; none means alone")
 	f.Period(&c.ReplaceAfter, "replace-after", "how long a node may be down before others take its replicas")
+
+	f.NSQ("unless --peer names every nsqlookupd, this one is a cluster of its own")
+	f.Inert("inactive-producer-timeout tombstone-lifetime nsqd-ping-timeout allow-write-with-nochannels?")
+	f.Lacking("balance-interval", "replicas are balanced at any hour; --catch-up-rate on each nsqd bounds the traffic")
 	return f
 }

@@ -87,6 +87,18 @@ func TestEveryFlagSetsItsField(t *testing.T) {
 	}
 }
 
+func TestPartitionedConfigFile(t *testing.T) {
+	var web string
+	must(t, loopback.Reserve(&web))
+	p := launch(t, "--config=testdata/partitioned.toml", "--data-path", t.TempDir(), "--tcp-address=127.0.0.1:0", "--http-address", web)
+	must(t, p.AwaitReady(patient(t), loopback.Answers(web, "/ping")))
+	if level, err := loopback.Call(patient(t), http.MethodGet, web, "/config/log_level"); string(level) != "warn" {
+		t.Errorf("the level is %s, %v", level, err)
+	}
+	p.Signal(syscall.SIGTERM)
+	p.exits(0, `keys="allow_write_with_nochannels cluster_id inactive_producer_timeout tombstone_lifetime"`, "unless --peer names")
+}
+
 func TestBadCommandLine(t *testing.T) {
 	dir := t.TempDir()
 	var other string

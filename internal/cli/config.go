@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -21,7 +22,8 @@ func (f *Flags) ConfigFile() {
 	f.Text(&f.configFile, "config", "TOML file of flags, with underscores for hyphens; the command line wins")
 }
 
-func (f *Flags) readConfig() error {
+// readConfig leaves alone the flags that were typed.
+func (f *Flags) readConfig(typed map[*flag.Flag]bool) error {
 	file, err := os.Open(f.configFile)
 	if err != nil {
 		return err
@@ -41,7 +43,10 @@ func (f *Flags) readConfig() error {
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		to := keys[key]
 		if to == nil {
-			return fmt.Errorf("%.80q is not a setting; the keys are %s", key, strings.Join(slices.Sorted(maps.Keys(keys)), ", "))
+			return unknownKey(key, keys)
+		}
+		if typed[meaning(to)] {
+			continue
 		}
 		if err := f.setFromConfig(to, settings[key]); err != nil {
 			return fmt.Errorf("%s: %w", key, err)
@@ -50,43 +55,72 @@ func (f *Flags) readConfig() error {
 	return nil
 }
 
-// configKeys has a plural for each flag that may be repeated, and spells out nsqlookupd, as NSQ does.
+func unknownKey(key string, keys map[string]*flag.Flag) error {
+	return misspelt(key, "a setting", slices.Sorted(maps.Keys(keys)))
+}
+
 func (f *Flags) configKeys() map[string]*flag.Flag {
 	keys := map[string]*flag.Flag{}
-	f.VisitAll(func(to *flag.Flag) {
-		key := strings.ReplaceAll(to.Name, "-", "_")
-		if _, repeated := to.Value.(*list); repeated && strings.HasSuffix(key, "s") {
-			key += "es"
-		} else if repeated {
-			key += "s"
-		}
-		if strings.HasPrefix(key, "lookupd_") {
-			key = "nsq" + key
-		}
-		keys[key] = to
-	})
+	f.VisitAll(func(to *flag.Flag) { keys[configKey(to)] = to })
 	delete(keys, "config")
 	delete(keys, "version")
 	return keys
 }
 
+// listKeys are the keys of flags that may be repeated, where they differ by more than underscores.
+var listKeys = map[string]string{
+	"peer":                              "peers",
+	"lookupd-tcp-address":               "nsqlookupd_tcp_addresses",
+	"auth-http-address":                 "auth_http_addresses",
+	"e2e-processing-latency-percentile": "e2e_processing_latency_percentiles",
+}
+
+func configKey(of *flag.Flag) string {
+	return cmp.Or(listKeys[of.Name], strings.ReplaceAll(of.Name, "-", "_"))
+}
+
 func (f *Flags) setFromConfig(to *flag.Flag, setting any) error {
-	if f.Given(to.Name) {
-		return nil
+	texts, err := asTyped(to.Value, setting)
+	for _, text := range texts {
+		err = cmp.Or(err, f.Set(to.Name, text))
 	}
-	values, isArray := setting.([]any)
-	if _, repeated := to.Value.(*list); !repeated || !isArray {
-		values = []any{setting}
-	}
-	for _, v := range values {
-		switch v.(type) {
-		case string, int64, bool:
-		default:
-			return errors.New("want a string, a whole number, true or false")
+	return err
+}
+
+// asTyped returns a setting as it would be given on the command line, once for each time.
+func asTyped(to flag.Value, setting any) (texts []string, _ error) {
+	_, repeated := to.(*list)
+	_, ignored := to.(*foreign)
+	_, inMillis := to.(nsqPeriod)
+	switch v := setting.(type) {
+	case []any:
+		if !repeated && !ignored {
+			break
 		}
-		if err := f.Set(to.Name, fmt.Sprint(v)); err != nil {
-			return err
+		for _, one := range v {
+			more, err := asTyped(to, one)
+			if err != nil {
+				return nil, err
+			}
+			texts = append(texts, more...)
+		}
+		return texts, nil
+	case string:
+		if repeated {
+			return strings.FieldsFunc(v, func(c rune) bool { return c == ',' || c == ' ' }), nil
+		}
+		return []string{v}, nil
+	case int64:
+		if inMillis {
+			return []string{fmt.Sprint(v, "ms")}, nil
+		}
+		return []string{fmt.Sprint(v)}, nil
+	case bool:
+		return []string{fmt.Sprint(v)}, nil
+	case float64:
+		if ignored {
+			return []string{fmt.Sprint(v)}, nil
 		}
 	}
-	return nil
+	return nil, errors.New("want a string, a whole number, true or false")
 }

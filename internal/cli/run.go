@@ -48,7 +48,9 @@ func Run(ctx context.Context, f *Flags, parsed error, start func(*slog.Logger) (
 		return 0
 	}
 
-	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: f.LogLevel}))
+	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &f.level}))
+	// Whatever the level: it may come from the very file that these lines are about.
+	f.report(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	server, err := start(logger)
 	switch {
 	case errors.Is(err, daemon.ErrConfig):

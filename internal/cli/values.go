@@ -30,7 +30,14 @@ func (v value[T]) String() string {
 	return v.format(*v.to)
 }
 
+func (v value[T]) Get() any { return *v.to }
+
+// nsqPeriod is a duration that NSQ has too, so a file may give it as a number of milliseconds.
+type nsqPeriod struct{ value[time.Duration] }
+
 type list []string
+
+func (l *list) Get() any { return append([]string{}, *l...) }
 
 func (l *list) Set(text string) error {
 	*l = append(*l, text)
@@ -38,6 +45,18 @@ func (l *list) Set(text string) error {
 }
 
 func (l *list) String() string { return strings.Join(*l, ",") }
+
+func parseToggle(text string) (bool, error) {
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, errors.New("want true or false")
+	}
+	return on, nil
+}
+
+type toggle struct{ value[bool] }
+
+func (toggle) IsBoolFlag() bool { return true }
 
 func parseCount(text string) (int, error) {
 	n, err := strconv.Atoi(text)
@@ -55,17 +74,25 @@ func parsePeriod(text string) (time.Duration, error) {
 	return d, nil
 }
 
-func parseLevel(text string) (level slog.Level, err error) {
-	if strings.EqualFold(text, "fatal") { // NSQ's highest level
-		return slog.LevelError, nil
+// level may change while the program logs.
+type level struct{ slog.LevelVar }
+
+// Set takes one dialect's words and the other's numbers.
+func (l *level) Set(text string) error {
+	byNumber := []slog.Level{slog.LevelError, slog.LevelWarn, slog.LevelInfo, slog.LevelDebug}
+	if n, err := strconv.ParseUint(text, 10, 8); err == nil {
+		l.LevelVar.Set(byNumber[min(int(n), len(byNumber)-1)])
+	} else if strings.EqualFold(text, "fatal") {
+		l.LevelVar.Set(slog.LevelError)
+	} else if l.UnmarshalText([]byte(text)) != nil {
+		return errors.New("want debug, info, warn or error, or a number from 0 (error) to 3 (debug)")
 	}
-	if level.UnmarshalText([]byte(text)) != nil {
-		return 0, errors.New("want debug, info, warn or error")
-	}
-	return level, nil
+	return nil
 }
 
-func formatLevel(level slog.Level) string { return strings.ToLower(level.String()) }
+func (l *level) String() string { return strings.ToLower(l.Level().String()) }
+
+func (l *level) Get() any { return l.String() }
 
 var units = []struct {
 	suffix string

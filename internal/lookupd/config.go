@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/strand/internal/daemon"
+	"example.com/strand/internal/httpapi"
 )
 
 // Config is an nsqlookupd's settings. Start from DefaultConfig.
@@ -30,7 +31,8 @@ type Config struct {
 	// ReplaceAfter is how long a node may be down before others take its replicas.
 	ReplaceAfter time.Duration
 
-	Logger *slog.Logger
+	Settings httpapi.Settings // what /config serves; nil leaves it out
+	Logger   *slog.Logger
 }
 
 // DefaultConfig returns the defaults, under which only this machine can connect.

@@ -93,7 +93,7 @@ func (l *Lookupd) serve(c *Config) {
 		httpapi.Quorum
 	}{admin.New(l.member, admin.Remote(l.member, peer.TCP, l.self.ID)), l.member, l.member}
 	api := httpapi.LookupHandler(cluster, daemon.At(l.self, l.http), c.Logger)
-	l.parts.Serve(map[net.Listener]daemon.Door{l.http: httpapi.NewServer(l.fresh(api), c.Logger)})
+	l.parts.Serve(map[net.Listener]daemon.Door{l.http: httpapi.NewServer(httpapi.WithSettings(l.fresh(api), c.Settings, c.Logger), c.Logger)})
 
 	var waiting sync.WaitGroup
 	ctx, cancel := context.WithCancel(context.Background())

@@ -2,13 +2,16 @@ package node
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"time"
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/daemon"
+	"example.com/strand/internal/httpapi"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/nsqserver"
+	"example.com/strand/internal/statsd"
 	"example.com/strand/internal/wire"
 )
 
@@ -29,8 +32,8 @@ type Config struct {
 	// TCPAddress, or the machine's name when listening on every interface.
 	BroadcastAddress string
 
-	// BroadcastTCPPort is the port that others are told to dial. Zero is that of TCPAddress.
-	BroadcastTCPPort int
+	// These are the ports that others are told to dial. Zero is that of TCPAddress or HTTPAddress.
+	BroadcastTCPPort, BroadcastHTTPPort int
 
 	// Lookupds are the TCP addresses of a cluster's controllers. With none the node is standalone.
 	Lookupds []string
@@ -40,8 +43,14 @@ type Config struct {
 	// MinFreeDisk is how many bytes publishes must leave free. Zero chooses by the disk's size.
 	MinFreeDisk int64
 
-	Broker broker.Config // its Logger is the whole node's
-	TCP    nsqserver.Config
+	// TraceMaxBytes bounds the trace log. Zero chooses by the disk's size.
+	TraceMaxBytes     int64
+	TraceOTLPEndpoint string
+
+	Settings httpapi.Settings // what /config serves; nil leaves it out
+	Statsd   statsd.Config
+	Broker   broker.Config // its Logger is the whole node's
+	TCP      nsqserver.Config
 }
 
 // DefaultConfig returns the defaults, under which only this machine can connect.
@@ -51,6 +60,7 @@ func DefaultConfig() Config {
 		TCPAddress:        "127.0.0.1:4150",
 		HTTPAddress:       "127.0.0.1:4151",
 		LookupHTTPAddress: "127.0.0.1:4161",
+		Statsd:            statsd.DefaultConfig(),
 		Broker:            broker.DefaultConfig(),
 		TCP:               nsqserver.DefaultConfig(),
 	}
@@ -70,6 +80,10 @@ func (c *Config) check() error {
 			return err
 		}
 	}
+	traces := c.traceConfig()
+	if err := traces.Check(); err != nil {
+		return fmt.Errorf("%w: %w", daemon.ErrConfig, err)
+	}
 	b := &c.Broker
 	return cmp.Or(
 		daemon.Require(c.DataPath != "", "--data-path", "a folder, such as ./data", c.DataPath),
@@ -78,6 +92,7 @@ func (c *Config) check() error {
 		daemon.CheckAddress("--lookup-http-address", c.LookupHTTPAddress, "4161"),
 		daemon.CheckBroadcast(c.BroadcastAddress),
 		daemon.Within("--broadcast-tcp-port", c.BroadcastTCPPort, 0, math.MaxUint16),
+		daemon.Within("--broadcast-http-port", c.BroadcastHTTPPort, 0, math.MaxUint16),
 		daemon.Require(c.Zone == "" || message.CheckName(c.Zone) == nil, "--zone", "up to 64 letters, digits, dots, dashes and underscores", c.Zone),
 		daemon.Within("--catch-up-rate", b.CatchUpRate, 1<<20, mostBytes),
 		daemon.Within("--max-msg-size", b.MaxMsgSize, 1, wire.MaxBodyBytes),
@@ -85,7 +100,7 @@ func (c *Config) check() error {
 		daemon.Within("--max-rdy-count", b.MaxRdyCount, 1, mostCount),
 		daemon.Within("--msg-timeout", b.MsgTimeout, time.Millisecond, longest),
 		daemon.Within("--max-msg-timeout (which is at least --msg-timeout)", b.MaxMsgTimeout, b.MsgTimeout, longest),
-		daemon.Within("--max-req-timeout", b.MaxReqTimeout, 0, longest),
+		daemon.Within("--max-req-timeout", b.MaxReqTimeout, 0, message.MaxTTL),
 		daemon.Within("--max-heartbeat-interval", c.TCP.MaxHeartbeatInterval, time.Second, longest),
 		daemon.Within("--max-deflate-level", c.TCP.MaxDeflateLevel, 1, 9),
 		daemon.Within("--max-bytes-per-file", b.SegmentBytes, 4<<10, 1<<30),
@@ -93,5 +108,9 @@ func (c *Config) check() error {
 		daemon.Within("--min-free-disk", c.MinFreeDisk, 0, mostBytes),
 		daemon.Within("--cache-bytes", b.CacheBytes, 0, mostBytes),
 		daemon.Within("--max-held-messages", b.MaxHeldMessages, 1, mostCount),
+		daemon.Within("--req-to-end-threshold", b.ReqToEndThreshold, time.Millisecond, longest),
+		daemon.Within("--max-delayed-in-memory", b.MaxDelayedInMemory, 1, mostCount),
+		daemon.Within("--max-confirm-win", b.MaxConfirmWin, 1, mostCount),
+		c.Statsd.Check(),
 	)
 }

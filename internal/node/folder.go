@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
+	"os"
 	"slices"
 
 	"example.com/strand/internal/broker"
@@ -16,10 +18,12 @@ import (
 //	identity   the format version, the node's id, its cluster's, and how far it has seen the catalog come
 //	catalog/   a standalone node's controller
 //	topics/    the partitions
+//	trace/     the trace log
 //	reserve    space to give up when the disk fills
 const (
 	identityFile = datadir.IdentityFile
 	catalogDir   = "catalog"
+	traceDir     = "trace"
 	catalogLog   = catalogDir + "/" + controller.LogFile
 )
 
@@ -52,4 +56,11 @@ func checkFolder(f *datadir.Folder, clustered bool) error {
 		return missing(catalogLog, broker.TopicsDir)
 	}
 	return nil
+}
+
+// warnOfNSQData is for a config file that still names the folder of the nsqd that it was written for.
+func warnOfNSQData(path string, logger *slog.Logger) {
+	if found, _ := fs.Glob(os.DirFS(path), "nsqd*.dat"); len(found) > 0 { // the pattern is sound
+		logger.Warn("the data folder has another NSQ's files, whose topics and messages are not read: drain them with that nsqd", "file", found[0])
+	}
 }

@@ -17,9 +17,11 @@ import (
 	"example.com/strand/internal/controller"
 	"example.com/strand/internal/daemon"
 	"example.com/strand/internal/datadir"
+	"example.com/strand/internal/delay"
 	"example.com/strand/internal/httpapi"
 	"example.com/strand/internal/nsqserver"
 	"example.com/strand/internal/peer"
+	"example.com/strand/internal/statsd"
 	"example.com/strand/internal/watermark"
 )
 
@@ -80,6 +82,7 @@ func (n *Node) open(ctx context.Context, c *Config) error {
 		return err
 	}
 	self.TCPPort, self.Zone = cmp.Or(c.BroadcastTCPPort, self.TCPPort), c.Zone
+	self.HTTPPort = cmp.Or(c.BroadcastHTTPPort, self.HTTPPort)
 	folder, err := datadir.Open(c.DataPath, datadir.Nsqd)
 	if err != nil {
 		return err
@@ -90,6 +93,7 @@ func (n *Node) open(ctx context.Context, c *Config) error {
 	if err := checkFolder(folder, len(c.Lookupds) > 0); err != nil {
 		return err
 	}
+	warnOfNSQData(c.DataPath, c.Broker.Logger)
 	identity := folder.Identity
 	identity.Node = cmp.Or(identity.Node, datadir.NewID[catalog.NodeID]())
 	var ctl admin.Controller
@@ -113,7 +117,11 @@ func (n *Node) open(ctx context.Context, c *Config) error {
 	if len(c.Lookupds) > 0 {
 		n.parts.OnClose(keepMark(folder, ctl.Catalog(), c.Broker.Logger))
 	}
-	self.ID = identity.Node
+	self.ID, c.Broker.OpenDelays = identity.Node, delay.Bolt(folder.Disk)
+	if c.Broker.Trace, err = openTrace(c, self, folder.Disk, guard); err != nil {
+		return err
+	}
+	n.onClose(c.Broker.Trace.Close) // after the broker, whose last steps it logs
 	if n.broker, err = broker.Open(ctx, c.Broker, self, ctl, folder.Disk, guard); err != nil {
 		return err
 	}
@@ -175,12 +183,19 @@ func (n *Node) serve(ctx context.Context, c *Config) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	n.openWeb(c.Broker.Logger)
+	n.openWeb(c)
+	if c.Statsd.Address != "" {
+		n.onClose(statsd.Start(c.Statsd, n.broker))
+	}
+	n.onClose(n.broker.HandOver)
+	return nil
+}
+
+func (n *Node) onClose(stop func()) {
 	n.parts.OnClose(func() error {
-		n.broker.HandOver()
+		stop()
 		return nil
 	})
-	return nil
 }
 
 // TCPAddress returns where the NSQ protocol is served.

@@ -30,15 +30,17 @@ func (w *web) shut(reason string) {
 	w.lookup.Shut(reason)
 }
 
-func (n *Node) openWeb(logger *slog.Logger) {
-	self, cluster := n.broker.Self(), httpapi.Cluster(n.broker)
+func (n *Node) openWeb(c *Config) {
+	self, logger, cluster := n.broker.Self(), c.Broker.Logger, httpapi.Cluster(n.broker)
 	if n.quorum != nil {
 		cluster = struct {
 			httpapi.Cluster
 			httpapi.Quorum
 		}{cluster, n.quorum}
 	}
-	n.web.api.Open(httpapi.NodeHandler(n.broker, cluster, daemon.At(self, n.http)))
+	web := daemon.At(self, n.http)
+	web.HTTPPort = self.HTTPPort // which may be --broadcast-http-port
+	n.web.api.Open(httpapi.WithSettings(httpapi.NodeHandler(n.broker, cluster, web), c.Settings, logger))
 	if n.lookup != nil {
 		n.web.lookup.Open(httpapi.LookupHandler(cluster, daemon.At(self, n.lookup), logger))
 	}

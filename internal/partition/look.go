@@ -145,21 +145,22 @@ func (p *Partition) NextUnfinished(id catalog.ChannelID, o message.Offset) (mess
 }
 
 // Held lists the messages that hold keys and are in trouble or have others behind them, most waiters first.
-func (p *Partition) Held(id catalog.ChannelID, limit int) ([]Waiting, error) {
-	return p.list(id, func(w *channel.Window, now channel.Now) []channel.Sighting { return w.Held(limit, now) })
+func (p *Partition) Held(id catalog.ChannelID, skip, limit int) ([]Waiting, error) {
+	return p.list(id, skip, func(w *channel.Window, now channel.Now) []channel.Sighting { return w.Held(skip+limit, now) })
 }
 
 // InFlight lists the messages in flight, oldest first.
-func (p *Partition) InFlight(id catalog.ChannelID, limit int) ([]Waiting, error) {
-	return p.list(id, func(w *channel.Window, now channel.Now) []channel.Sighting { return w.Flying(limit, now) })
+func (p *Partition) InFlight(id catalog.ChannelID, skip, limit int) ([]Waiting, error) {
+	return p.list(id, skip, func(w *channel.Window, now channel.Now) []channel.Sighting { return w.Flying(skip+limit, now) })
 }
 
-// list reads the records of the messages that pick returns. Those that cannot be read are left out.
-func (p *Partition) list(id catalog.ChannelID, pick func(*channel.Window, channel.Now) []channel.Sighting) (list []Waiting, err error) {
+// list reads the records of the messages that pick returns, but for the first skip. Those that cannot be read are left out.
+func (p *Partition) list(id catalog.ChannelID, skip int, pick func(*channel.Window, channel.Now) []channel.Sighting) (list []Waiting, err error) {
 	var sightings []channel.Sighting
 	var parcels []parcel
 	err = p.on(id, func(ch *liveChannel) error {
 		sightings = pick(ch.window, p.env.Now())
+		sightings = sightings[min(skip, len(sightings)):]
 		var messages []channel.Delivery
 		for bytes := 0; len(messages) < len(sightings) && bytes < maxListBytes; {
 			d := sightings[len(messages)].Delivery

@@ -27,7 +27,8 @@ type queue struct {
 
 	mu      sync.Mutex
 	chunks  []*chunk
-	size    int
+	size    int           // events in chunks
+	taken   int           // events that serve has yet to handle, which count against the bound too
 	drained chan struct{} // made on demand; closed once all that is queued has been handled
 	closed  bool
 }
@@ -53,12 +54,12 @@ func (q *queue) put(events []Event) []Event {
 	if q.size == 0 {
 		signal(q.filled)
 	}
-	for len(events) > 0 && q.size < QueueEvents {
+	for len(events) > 0 && q.size+q.taken < QueueEvents {
 		if q.size%chunkEvents == 0 {
 			q.chunks = append(q.chunks, chunks.Get().(*chunk))
 		}
 		last := q.chunks[len(q.chunks)-1]
-		n := min(len(events), chunkEvents-len(last.events))
+		n := min(len(events), chunkEvents-len(last.events), QueueEvents-q.size-q.taken)
 		last.events = append(last.events, events[:n]...)
 		events = events[n:]
 		q.size += n
@@ -105,18 +106,26 @@ func (q *queue) serve(handle func([]Event), flush func()) {
 
 		q.mu.Lock()
 		batch, drained := q.chunks, q.drained
-		q.chunks, q.size, q.drained, closed = nil, 0, nil, q.closed
+		q.taken, closed = q.size, q.closed
+		q.chunks, q.size, q.drained = nil, 0, nil
 		q.mu.Unlock()
 
 		for _, c := range batch {
 			handle(c.events)
-			clear(c.events)
-			c.events = c.events[:0]
-			chunks.Put(c)
+			q.release(c)
 		}
 		flush()
 		if drained != nil {
 			close(drained)
 		}
 	}
+}
+
+func (q *queue) release(c *chunk) {
+	q.mu.Lock()
+	q.taken -= len(c.events)
+	q.mu.Unlock()
+	clear(c.events)
+	c.events = c.events[:0]
+	chunks.Put(c)
 }

@@ -28,6 +28,7 @@ linters:
             - "!$test"
           allow:
             - example.com/strand/internal/message$
+            - example.com/strand/internal/filter$
             - example.com/strand/internal/wire$
           deny:
             - pkg: example.com/strand

@@ -27,7 +27,9 @@ type batch struct {
 	writers   int   // goroutines that are reading Records without the lock
 	inDoubt   bool  // some attempt may have been stored
 	outOfTurn bool  // the last attempt drew E_BAD_SEQUENCE
+	faulted   bool  // its doom is a refusal of what it holds, which a part of it might escape
 	keyless   bool  // some call has no key
+	sealed    bool  // it takes no more calls, although it is not numbered
 	withdrawn bool  // some part has an err
 	doom      error // why it cannot go on
 

@@ -10,6 +10,7 @@ import (
 	"github.com/spaolacci/murmur3"
 
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/wire"
 )
 
 // call is the messages of one publish, which are stored together or not at all.
@@ -22,6 +23,7 @@ type call struct {
 
 	// Set by measure.
 	size, largestBody int
+	longestDelay      time.Duration
 	keyed, headed     bool
 }
 
@@ -48,6 +50,12 @@ func (c *call) measure() error {
 		}
 		if len(r.Key) > message.MaxKeyBytes {
 			return fmt.Errorf("a key of %d bytes is over the limit of %d", len(r.Key), message.MaxKeyBytes)
+		}
+		if r.Terms != (message.Terms{}) {
+			if min(r.Delay, r.TTL) < 0 || max(r.Delay, r.TTL) > message.MaxTTL {
+				return protocolErrorf(wire.BadDelay, "the delay (%v) and the TTL (%v) must be from 0 to ten years", r.Delay, r.TTL)
+			}
+			c.longestDelay = max(c.longestDelay, r.Delay)
 		}
 		c.size += r.Size()
 		c.largestBody = max(c.largestBody, len(r.Body))

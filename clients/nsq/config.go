@@ -12,7 +12,17 @@ import (
 	"time"
 
 	"github.com/spaolacci/murmur3"
+
+	"example.com/strand/internal/filter"
+	"example.com/strand/internal/message"
 )
+
+// AutoMaxAttempts is the default MaxAttempts, and above any count of attempts.
+// A message becomes a dead letter when its handler fails on the 15th attempt or
+// later, unless its channel is ordered or has an attempt limit of its own.
+const AutoMaxAttempts uint16 = message.MaxAttempts + 1 + autoAttempts
+
+const autoAttempts = 15
 
 // Config holds the options of a producer or a consumer, which copy it. Start
 // from NewConfig.
@@ -34,10 +44,15 @@ type Config struct {
 	// MaxInFlight caps the messages that a consumer holds unacknowledged. Zero
 	// means two for each handler.
 	MaxInFlight int
-	// MaxAttempts is how many deliveries of a message reach the handler. Later
-	// ones go to its FailedMessageLogger and are requeued, until a consumer with
-	// a higher limit takes them. Zero means no limit.
+	// MaxAttempts is how many deliveries of a message reach the handler, on any
+	// channel. The message then goes to its FailedMessageLogger and becomes a dead
+	// letter. Zero means no limit. NewConfig sets AutoMaxAttempts.
 	MaxAttempts uint16
+	// DesiredTag makes a consumer get the messages with that dispatch tag, and no others.
+	DesiredTag string
+	// ExtFilter is the filter of a consumer's channel, which skips what does not
+	// match. All the channel's consumers must have the same.
+	ExtFilter Filter
 	// MsgTimeout is how long a handler has before the broker delivers its
 	// message again. Zero means the broker's default.
 	MsgTimeout time.Duration
@@ -79,7 +94,6 @@ type Config struct {
 	TlsV1      bool
 	TlsConfig  *tls.Config
 	AuthSecret string
-	DesiredTag string
 	SampleRate int32
 
 	// These tune machinery that this client does not have, and have no effect.
@@ -114,6 +128,7 @@ func NewConfig() *Config {
 		PubTimeout:          10 * time.Second,
 		MaxQueuedBytes:      32 << 20,
 		Hasher:              murmur3.New32(),
+		MaxAttempts:         AutoMaxAttempts,
 		DefaultRequeueDelay: 100 * time.Millisecond,
 		MaxRequeueDelay:     15 * time.Minute,
 		DrainTimeout:        30 * time.Second,
@@ -156,12 +171,17 @@ func (c *Config) Validate() error {
 		"must be zero or above HeartbeatInterval")
 	need(c.DeflateLevel >= 1 && c.DeflateLevel <= 9, "DeflateLevel", c.DeflateLevel, "must be 1 to 9")
 	need(!c.Snappy || !c.Deflate, "Snappy", c.Snappy, "cannot be combined with Deflate")
+	if err := message.CheckTag(c.DesiredTag); err != nil {
+		errs = append(errs, fmt.Errorf("invalid DesiredTag: %w", err))
+	}
+	if _, err := filter.Parse([]byte(c.ExtFilter)); err != nil {
+		errs = append(errs, fmt.Errorf("ExtFilter: %w", err))
+	}
 
 	const unsupported = "Strand does not support it"
 	need(!c.TlsV1, "TlsV1", c.TlsV1, unsupported)
 	need(c.TlsConfig == nil, "TlsConfig", "(set)", unsupported)
 	need(c.AuthSecret == "", "AuthSecret", "(set)", unsupported)
-	need(c.DesiredTag == "", "DesiredTag", "(set)", unsupported)
 	need(c.SampleRate == 0, "SampleRate", c.SampleRate, unsupported)
 	return errors.Join(errs...)
 }

@@ -38,7 +38,7 @@ func TestSet(t *testing.T) {
 
 func TestValidateRefusesWhatCannotBeHonoured(t *testing.T) {
 	for option, value := range map[string]any{
-		"TlsV1": true, "AuthSecret": "secret", "DesiredTag": "tag", "SampleRate": 5,
+		"TlsV1": true, "AuthSecret": "secret", "DesiredTag": "a\nb", "ExtFilter": `{"type":9,"filter_ext_key":"a"}`, "SampleRate": 5,
 		"MaxInFlight": -1, "MsgTimeout": 5, "ReadTimeout": "1s", "PubTimeout": 0, "DeflateLevel": 10,
 	} {
 		cfg := nsq.NewConfig()
@@ -89,7 +89,7 @@ func TestGetJsonExt(t *testing.T) {
 	m.ExtVer, m.ExtBytes = nsq.JSONHeaderExtVer, []byte(`{"s":"x","n":1e3,"o":{"a":1},"z":null,"##client_dispatch_tag":"tag"}`)
 	ext, err := m.GetJsonExt()
 	must(t, err)
-	equal(t, "headers", fmt.Sprint(*ext), `{6 tag map[##client_dispatch_tag:tag n:1e3 o:{"a":1} s:x z:null]}`)
+	equal(t, "headers", fmt.Sprint(*ext), `{6 tag map[##client_dispatch_tag:tag n:1e3 o:{"a":1} s:x z:null] 0s 0s}`)
 
 	sent := &nsq.MsgExt{TraceID: 9, Custom: map[string]string{"a": "b"}}
 	equal(t, "JSON", string(sent.ToJson()), `{"##trace_id":"9","a":"b"}`)

@@ -56,6 +56,10 @@ func dial(ctx context.Context, cfg *Config, address string, setup func(*conn) er
 }
 
 func (c *conn) identify() error {
+	var tag []byte
+	if c.cfg.DesiredTag != "" {
+		tag, _ = json.Marshal(c.cfg.DesiredTag) // a string always marshals
+	}
 	body, err := json.Marshal(wire.Identify{
 		ClientID:           c.cfg.ClientID,
 		Hostname:           c.cfg.Hostname,
@@ -66,6 +70,8 @@ func (c *conn) identify() error {
 		DeflateLevel:       c.cfg.DeflateLevel,
 		HeartbeatInterval:  c.cfg.HeartbeatInterval.Milliseconds(),
 		MsgTimeout:         c.cfg.MsgTimeout.Milliseconds(),
+		DesiredTag:         tag,
+		ExtFilter:          []byte(c.cfg.ExtFilter.canonical()),
 		Strand:             wire.Version,
 	})
 	if err != nil {

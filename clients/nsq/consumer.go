@@ -20,6 +20,7 @@ type Consumer struct {
 	cfg            Config
 	directory      *directory
 	inbox          *inbox
+	starts         starts
 	lost           signal // a node needs to be dialled again
 	stale          signal // a lookup is due
 
@@ -41,6 +42,7 @@ type ConsumerStats struct {
 	MessagesReceived uint64
 	MessagesFinished uint64
 	MessagesRequeued uint64
+	MessagesRejected uint64 // by Reject or MaxAttempts, even if the broker then requeued them
 	Connections      int
 }
 
@@ -63,6 +65,7 @@ func NewConsumer(topic, channel string, cfg *Config) (*Consumer, error) {
 		channel:   channel,
 		cfg:       *cfg,
 		directory: newDirectory(cfg.DialTimeout),
+		starts:    starts{pending: map[int]message.Start{}},
 		lost:      newSignal(),
 		stale:     newSignal(),
 		nodes:     map[string]*node{},

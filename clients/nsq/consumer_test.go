@@ -66,7 +66,7 @@ func TestFailuresRequeueWithAGrowingDelay(t *testing.T) {
 			m.Finish()
 		}
 		return nil
-	}, func(c *nsq.Config) { c.MaxRequeueDelay = time.Minute })
+	}, func(c *nsq.Config) { c.MaxRequeueDelay, c.MaxAttempts = time.Minute, 0 })
 	p := newMock(t).connect(c, 2)
 	for _, step := range []struct {
 		body     string
@@ -83,23 +83,6 @@ func TestFailuresRequeueWithAGrowingDelay(t *testing.T) {
 	p.deliver(3, 1, "fine")
 	p.expectFins(3)
 	equal(t, "stats", *c.Stats(), nsq.ConsumerStats{MessagesReceived: 7, MessagesFinished: 1, MessagesRequeued: 6, Connections: 1})
-}
-
-func TestPastMaxAttemptsAMessageIsKept(t *testing.T) {
-	t.Parallel()
-	c := newConsumer(t, 0, nil, func(c *nsq.Config) { c.MaxAttempts = 2 })
-	c.AddConcurrentHandlerFuncs(func(*nsq.Message) error { return nil }, func(m *nsq.Message) {
-		if string(m.Body) == "saved elsewhere" {
-			m.Finish()
-		}
-	}, 1)
-	p := newMock(t).connect(c, 2)
-	p.deliver(1, 2, "handled")
-	p.expectFins(1)
-	p.deliver(2, 3, "kept")
-	p.expectAbout("REQ", 2, " 400")
-	p.deliver(3, 3, "saved elsewhere")
-	p.expectFins(3)
 }
 
 func TestASlowHandlerHoldsOnlyItsOwnMessage(t *testing.T) {
@@ -146,7 +129,7 @@ func TestAFinishCoversTheRedeliveryOnItsConnection(t *testing.T) {
 	slow.result <- nil
 	p.expectFins(1)
 	p.deliver(1, 3, "crosses the finish")
-	p.expectFins(1)
+	p.answerProbe(1, false)
 	p.deliver(2, 1, "next")
 	g.expect("next")
 	equal(t, "others started", len(g.started), 0)

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"example.com/strand/internal/wire"
 )
 
 // lookupPatience is how long connecting waits for a lookup before it leaves
@@ -22,6 +20,7 @@ type node struct {
 	listed   bool     // in the latest lookup or route
 	attempt  *attempt // nil between connections
 	failures int      // since it was last subscribed to
+	refusal  error    // the latest among them that turned the consumer away
 }
 
 // attempt is the outcome of subscribing to a node.
@@ -32,7 +31,8 @@ type attempt struct {
 
 // ConnectToNSQLookupd adds a lookup address: host:port, or a URL. If the lookup
 // answers promptly, the channel exists when this returns. A broker that is down
-// is no error: the consumer keeps trying.
+// is no error, but one that turns the consumer away is: see Err. Either way, the
+// consumer keeps trying until Stop.
 func (c *Consumer) ConnectToNSQLookupd(address string) error {
 	return c.ConnectToNSQLookupds([]string{address})
 }
@@ -68,7 +68,7 @@ func (c *Consumer) ConnectToNSQLookupds(addresses []string) error {
 	select {
 	case attempts := <-found:
 		for _, a := range attempts {
-			if <-a.done; incompatible(a.err) {
+			if <-a.done; turnedAway(a.err) {
 				return a.err
 			}
 		}
@@ -122,11 +122,6 @@ func (c *Consumer) checkPartition(conn *conn, partition int) error {
 			partition, len(route.Leaders), c.topic)
 	}
 	return err
-}
-
-func (c *Consumer) subscribe(conn *conn) error {
-	return expectOK(conn.ask(fmt.Appendf(nil, "%s %s %s %s\n",
-		wire.CmdSubBatch, c.topic, c.channel, orderArg(c.cfg.EnableOrdered))))
 }
 
 // startWatching checks that the consumer may connect. The lock is held.
@@ -241,6 +236,20 @@ func (c *Consumer) takeRoute(s *session, data []byte) error {
 	return nil
 }
 
+// Err returns why a node is turning the consumer away, or nil if none is: an
+// ErrIdentify, or an error that matches ErrFilterMismatch, ErrBadFilter or
+// ErrConsumeOffset. A node that is merely down is no error.
+func (c *Consumer) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, n := range c.nodes {
+		if n.refusal != nil {
+			return n.refusal
+		}
+	}
+	return nil
+}
+
 func (n *node) wanted() bool { return n.pinned || n.listed }
 
 func (c *Consumer) connectAll() {
@@ -262,10 +271,14 @@ func (c *Consumer) connect(address string, n *node, subscribe func(*conn) error)
 		subscribed := err == nil
 		if subscribed {
 			s := c.inbox.join(address, &conn.features)
+			c.mu.Lock()
+			n.refusal = nil
+			c.mu.Unlock()
 			close(a.done)
 			c.log(LogLevelDebug, "subscribed", "node", address)
 			err = c.serve(conn, s)
 		}
+		err = nameRefusal(err)
 
 		c.mu.Lock()
 		if n.attempt = nil; !n.wanted() {
@@ -274,14 +287,20 @@ func (c *Consumer) connect(address string, n *node, subscribe func(*conn) error)
 		if n.failures++; subscribed {
 			n.failures = 1
 		}
-		first := n.failures == 1
+		level := retryLevel(n.failures == 1)
+		if turnedAway(err) {
+			if n.refusal == nil {
+				level = LogLevelError
+			}
+			n.refusal = err
+		}
 		c.mu.Unlock()
 		if !subscribed {
 			a.err = err
 			close(a.done)
 		}
 		if c.running.Err() == nil {
-			c.log(retryLevel(first), "no connection to the node", "node", address, "error", err)
+			c.log(level, "no connection to the node", "node", address, "error", err)
 			c.lost.raise()
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"example.com/strand/internal/filter"
 	"example.com/strand/internal/wire"
 )
 
@@ -23,10 +24,24 @@ var (
 	// ErrEarlierFailed is the cause when a message fails because an earlier one
 	// with its key did.
 	ErrEarlierFailed = errors.New("an earlier message with the same key failed")
+	// ErrChannelFull is the cause of ErrRefused when a channel is at its length limit.
+	ErrChannelFull = errors.New("a channel is full")
 	// ErrNotConnected is the cause when a producer has been given no address.
 	ErrNotConnected = errors.New("not connected: call ConnectToNSQLookupd first")
 	// ErrAlreadyConnected is returned by ConnectToNSQD for an address in use.
 	ErrAlreadyConnected = errors.New("already connected")
+)
+
+// The reasons for which a broker turns a consumer away, and will again until
+// someone acts. The error that wraps one has the broker's words.
+var (
+	// ErrBadFilter means that Config.ExtFilter is not a valid filter.
+	ErrBadFilter = filter.ErrInvalid
+	// ErrFilterMismatch means that the channel keeps another filter, or none.
+	ErrFilterMismatch = errors.New("the consumer's filter is not its channel's")
+	// ErrConsumeOffset means that the channel was not moved as SetConsumeOffset
+	// asked, usually because it has other consumers.
+	ErrConsumeOffset = errors.New("cannot move the channel")
 )
 
 // ErrProtocol is an error that the broker sent. Find it with errors.As.
@@ -35,6 +50,10 @@ type ErrProtocol struct {
 }
 
 func (e ErrProtocol) Error() string { return e.Reason }
+
+func protocolErrorf(code wire.Code, format string, args ...any) error {
+	return ErrProtocol{wire.Errorf(code, format, args...).Error()}
+}
 
 // ErrIdentify reports a server that will not work with this client or its
 // Config. Trying again does not help.
@@ -63,9 +82,30 @@ func incompatible(err error) bool {
 	return ok
 }
 
+// nameRefusal wraps the broker's refusal of a consumer in its exported reason, if it has one.
+func nameRefusal(err error) error {
+	switch codeOf(err) {
+	case wire.BadFilter:
+		return fmt.Errorf("%w: %w", ErrBadFilter, err)
+	case wire.FilterMismatch:
+		return fmt.Errorf("%w: %w", ErrFilterMismatch, err)
+	case wire.BadOffset, wire.NotSole:
+		return fmt.Errorf("%w: %w", ErrConsumeOffset, err)
+	}
+	return err
+}
+
+// turnedAway reports whether waiting alone will not get a consumer subscribed.
+func turnedAway(err error) bool {
+	return incompatible(err) || errors.Is(err, ErrBadFilter) || errors.Is(err, ErrFilterMismatch) || errors.Is(err, ErrConsumeOffset)
+}
+
 func refused(cause error) error {
 	if errors.Is(cause, ErrClosed) {
 		return ErrClosed
+	}
+	if codeOf(cause) == wire.ChannelFull {
+		return fmt.Errorf("%w: %w: %w", ErrRefused, ErrChannelFull, cause)
 	}
 	return fmt.Errorf("%w: %w", ErrRefused, cause)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"time"
 	"unicode/utf8"
 
 	"example.com/strand/internal/message"
@@ -18,12 +19,26 @@ const (
 	JSONHeaderExtVer uint8 = 4
 )
 
-// MsgExt is a message's headers.
+// The headers that mean something to the broker. It refuses any other name that begins with ##.
+const (
+	HeaderKey         = message.HeaderKey         // the order key, in calls that take none
+	HeaderTraceID     = message.HeaderTraceID     // MsgExt.TraceID
+	HeaderDispatchTag = message.HeaderDispatchTag // MsgExt.DispatchTag
+	HeaderDelay       = message.HeaderDelay       // MsgExt.Delay, in milliseconds
+	HeaderTTL         = message.HeaderTTL         // MsgExt.TTL, in milliseconds
+	HeaderDeaths      = message.HeaderDeaths      // see Message.Deaths
+)
+
+// MsgExt is a message's headers, and the terms of its delivery.
 type MsgExt struct {
-	TraceID     uint64
+	TraceID uint64
+	// DispatchTag sends the message to a consumer with that Config.DesiredTag.
 	DispatchTag string
-	// Custom["##key"] is the order key, in calls that take none.
-	Custom map[string]string
+	Custom      map[string]string
+
+	// Delay is as in DeferredPublish. TTL, unless zero, is how long after that the
+	// message expires. Neither is a header, so a consumer does not see them.
+	Delay, TTL time.Duration
 }
 
 // ToJson returns the headers as a JSON object.
@@ -47,12 +62,16 @@ func (e *MsgExt) fields() map[string]string {
 	return fields
 }
 
-// label gives r the headers, and the key and trace id that they name.
+// label gives r the terms, the headers, and whatever those name.
 func (e *MsgExt) label(r *message.Record) error {
 	if e == nil {
 		return nil
 	}
 	fields := e.fields()
+	r.Delay, r.TTL = e.Delay, e.TTL
+	if len(fields) == 0 && r.Terms != (message.Terms{}) {
+		return nil // a topic that takes no headers still takes these
+	}
 	for name, value := range fields {
 		if !utf8.ValidString(name) || !utf8.ValidString(value) { // JSON would alter them
 			return fmt.Errorf("%w: %.80q is not UTF-8 text", message.ErrHeaders, name)
@@ -66,6 +85,9 @@ func (e *MsgExt) label(r *message.Record) error {
 	if len(key) > 0 && !bytes.Equal(key, r.Key) {
 		return fmt.Errorf("%w: %s differs from the call's key", message.ErrHeaders, message.HeaderKey)
 	}
+	if e.Delay != 0 && e.Delay != r.Delay || e.TTL != 0 && e.TTL != r.TTL {
+		return fmt.Errorf("%w: %s or %s differs from the field of that name", message.ErrHeaders, HeaderDelay, HeaderTTL)
+	}
 	return nil
 }
 
@@ -75,21 +97,30 @@ func (m *Message) GetJsonExt() (*MsgExt, error) {
 	if m.ExtVer != JSONHeaderExtVer {
 		return nil, errors.New("the message has no JSON headers")
 	}
-	var fields map[string]json.RawMessage
-	if len(m.ExtBytes) > 0 {
-		if err := json.Unmarshal(m.ExtBytes, &fields); err != nil {
-			return nil, fmt.Errorf("%w: %w", message.ErrHeaders, err)
-		}
+	custom, err := headerTexts(m.ExtBytes)
+	if err != nil {
+		return nil, err
 	}
-	ext := &MsgExt{TraceID: m.GetTraceID(), Custom: make(map[string]string, len(fields))}
-	for name, raw := range fields {
-		text := string(raw)
-		_ = json.Unmarshal(raw, &text) // anything but a string leaves text alone
-		ext.Custom[name] = text
-	}
+	ext := &MsgExt{TraceID: m.GetTraceID(), Custom: custom}
 	ext.DispatchTag = ext.Custom[message.HeaderDispatchTag]
 	if id, err := strconv.ParseUint(ext.Custom[message.HeaderTraceID], 10, 64); err == nil {
 		ext.TraceID = id
 	}
 	return ext, nil
+}
+
+func headerTexts(headers []byte) (map[string]string, error) {
+	var fields map[string]json.RawMessage
+	if len(headers) > 0 {
+		if err := json.Unmarshal(headers, &fields); err != nil {
+			return nil, fmt.Errorf("%w: %w", message.ErrHeaders, err)
+		}
+	}
+	texts := make(map[string]string, len(fields))
+	for name, raw := range fields {
+		text := string(raw)
+		_ = json.Unmarshal(raw, &text) // anything but a string leaves text alone
+		texts[name] = text
+	}
+	return texts, nil
 }

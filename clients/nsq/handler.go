@@ -1,11 +1,15 @@
 package nsq
 
 import (
+	"fmt"
 	"runtime/debug"
+
+	"example.com/strand/internal/message"
 )
 
 // Handler processes messages. Returning nil finishes the message. An error or
-// a panic requeues it, after a delay that grows with each attempt.
+// a panic requeues it, after a delay that grows with each attempt, until
+// Config.MaxAttempts makes it a dead letter.
 type Handler interface {
 	HandleMessage(m *Message) error
 }
@@ -16,8 +20,9 @@ type HandlerFunc func(m *Message) error
 // HandleMessage calls f.
 func (f HandlerFunc) HandleMessage(m *Message) error { return f(m) }
 
-// FailedMessageLogger is a Handler that wants the deliveries past MaxAttempts.
-// Each is requeued afterwards, unless LogFailedMessage calls its Finish.
+// FailedMessageLogger is a Handler that wants the messages that have used up a
+// MaxAttempts that the user set. Each then becomes a dead letter, unless
+// LogFailedMessage responds to it.
 type FailedMessageLogger interface {
 	LogFailedMessage(m *Message)
 }
@@ -57,9 +62,14 @@ func (c *Consumer) work(handle HandlerFunc, failed FailHandlerFunc, m *Message) 
 		if m == nil {
 			return
 		}
-		c.log(LogLevelError, "handler panicked", "id", m.id(), "panic", recover(), "stack", string(debug.Stack()))
-		if m.claim() {
-			m.from.OnRequeue(m, -1, true)
+		cause := recover()
+		c.log(LogLevelError, "handler panicked", "id", m.id(), "panic", cause, "stack", string(debug.Stack()))
+		switch attempts := m.from.attempts; {
+		case !m.claim():
+		case !c.cfg.spent(attempts), failed != nil && attempts == c.cfg.MaxAttempts:
+			m.from.OnRequeue(m, -1, true) // failed gets the next delivery, where it may panic in turn
+		default:
+			c.giveUp(m, fmt.Sprint("panic: ", cause))
 		}
 		c.handlers.Go(func() { c.work(handle, failed, m) })
 	}()
@@ -75,11 +85,7 @@ func (c *Consumer) work(handle HandlerFunc, failed FailHandlerFunc, m *Message) 
 // saves taking the lock twice for each message.
 func (c *Consumer) handle(handle HandlerFunc, failed FailHandlerFunc, m *Message) bool {
 	if limit := c.cfg.MaxAttempts; limit > 0 && m.Attempts > limit {
-		c.log(LogLevelError, "message is past MaxAttempts", "id", m.id(), "attempts", m.Attempts)
-		if failed != nil {
-			failed(m)
-		}
-		m.Requeue(-1)
+		c.exhaust(m, failed, fmt.Sprintf("delivered again after the consumer's limit of %d attempts", limit))
 		return false
 	}
 	err := handle(m)
@@ -88,6 +94,8 @@ func (c *Consumer) handle(handle HandlerFunc, failed FailHandlerFunc, m *Message
 	}
 	switch {
 	case m.IsAutoResponseDisabled():
+	case err != nil && c.cfg.spent(m.from.attempts):
+		c.exhaust(m, failed, err.Error())
 	case err != nil:
 		m.Requeue(-1)
 	case m.Delegate != m.from:
@@ -96,4 +104,33 @@ func (c *Consumer) handle(handle HandlerFunc, failed FailHandlerFunc, m *Message
 		return m.claim()
 	}
 	return false
+}
+
+// spent reports whether a failure on the given attempt is the last that MaxAttempts allows.
+func (c *Config) spent(attempts uint16) bool {
+	if c.MaxAttempts == AutoMaxAttempts {
+		return attempts >= autoAttempts
+	}
+	return c.MaxAttempts > 0 && attempts >= c.MaxAttempts
+}
+
+// exhaust gives up on m, unless it has had a response. Under AutoMaxAttempts the
+// broker may keep the message, so failed is not told that it is dead.
+func (c *Consumer) exhaust(m *Message, failed FailHandlerFunc, detail string) {
+	if failed != nil && c.cfg.MaxAttempts != AutoMaxAttempts && !m.HasResponded() {
+		failed(m)
+	}
+	if m.claim() {
+		c.giveUp(m, detail)
+	}
+}
+
+func (c *Consumer) giveUp(m *Message, detail string) {
+	r := message.Rejection{Reason: message.AttemptLimit, Detail: detail}
+	if r.Tentative = c.cfg.MaxAttempts == AutoMaxAttempts; r.Tentative {
+		r.Delay = c.cfg.requeueDelay(m.from.attempts)
+	} else {
+		c.log(LogLevelError, "message has used up MaxAttempts, and becomes a dead letter", "id", m.id(), "attempts", m.from.attempts)
+	}
+	m.from.reject(m, r)
 }

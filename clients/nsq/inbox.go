@@ -14,8 +14,8 @@ import (
 //
 // The broker keeps order by having one message of a key in flight. That holds
 // here only if two deliveries of one message never overlap, and if none starts
-// once the broker is known to have taken it back. redelivery.go sees to the
-// first. For the second, keepalive.go follows timeouts, and leaders.go
+// once the broker is known to have taken it back. redelivery.go and lines.go see
+// to the first. For the second, keepalive.go follows timeouts, and leaders.go
 // withdrawals and elections. A message can still start while that news is on
 // its way, and one in a handler runs on.
 type inbox struct {
@@ -29,7 +29,8 @@ type inbox struct {
 	queue    []*Message // from head on
 	head     int
 	parked   map[identity]*Message // each waits for the handler of an earlier delivery
-	sessions []*session            // the live, and the dead whose messages are still held
+	lines    lines
+	sessions []*session // the live, and the dead whose messages are still held
 	window   window
 	stats    ConsumerStats
 	draining bool
@@ -81,9 +82,9 @@ func (in *inbox) admit(p *parcel) error {
 		in.abandon(p)
 		return nil
 	}
-	screened := in.screen(p)
+	screened := in.screen(p, in.lines.mark(p))
 	for i := range p.messages {
-		if m := &p.messages[i]; !screened || m.phase == waiting && in.parked[m.identity()] != m {
+		if m := &p.messages[i]; in.lines.join(m) && (!screened || in.mayStart(m)) {
 			in.queue = append(in.queue, m)
 		}
 	}
@@ -138,6 +139,25 @@ func (in *inbox) start() *Message {
 	return nil
 }
 
+// mayStart reports whether nothing keeps m out of the queue.
+func (in *inbox) mayStart(m *Message) bool {
+	return m.phase == waiting && m.flags.Load()&flagSuspect == 0 && in.twin(m) != m && in.lines.leads(m)
+}
+
+// reconsider queues m, if what has just gone was the last thing in its way.
+func (in *inbox) reconsider(m *Message) {
+	if m != nil && in.mayStart(m) {
+		in.queue = append(in.queue, m)
+		in.wakeHandler()
+	}
+}
+
+func (in *inbox) leaveLine(m *Message) {
+	if m.place.key != 0 {
+		in.reconsider(in.lines.leave(m))
+	}
+}
+
 func (in *inbox) pop() *Message {
 	m := in.queue[in.head]
 	in.queue[in.head] = nil
@@ -171,7 +191,9 @@ func (in *inbox) respond(m *Message) bool {
 	switch m.phase {
 	case running:
 		m.phase = answered
-		in.dropCoveredTwin(m)
+		if !in.coverTwin(m) {
+			return false
+		}
 	case detached:
 		in.end(m)
 	default:
@@ -189,6 +211,7 @@ func (in *inbox) release(m *Message) {
 		return
 	}
 	m.phase = detached
+	in.leaveLine(m)
 	if !in.window.gathering {
 		in.window.gathering = true
 		in.share()
@@ -197,6 +220,7 @@ func (in *inbox) release(m *Message) {
 
 func (in *inbox) end(m *Message) {
 	m.phase = ended
+	in.leaveLine(m)
 	p, s := m.from, m.from.session
 	s.open--
 	if p.open--; p.open == 0 {

@@ -14,8 +14,8 @@ import (
 
 func runData(id message.ID, attempts uint16, count int) []byte {
 	var b message.Batch
-	for range count {
-		b.Add(&message.Record{Key: []byte("k"), TraceID: 7, Headers: []byte("{}"), Body: []byte("x")})
+	for i := range count {
+		b.Add(&message.Record{Key: []byte{byte((id + message.ID(i)) % modelKeys)}, TraceID: 7, Headers: []byte("{}"), Body: []byte("x")})
 	}
 	run := message.Run{ID: id, Attempts: attempts, Count: count, Records: b.Records}
 	return append(wire.AppendRunHeader(nil, &run), run.Records...)[8:]
@@ -44,7 +44,7 @@ type consumeModel struct {
 	current  [modelKeys]message.ID // each key's first unfinished message
 	inFlight map[message.ID]bool
 	attempts map[message.ID]uint16
-	down     [][]byte // frames on their way
+	down     []func() // frames on their way
 
 	running []*Message
 	handled map[message.ID]bool
@@ -63,13 +63,14 @@ func (m *consumeModel) deliver(t *rapid.T) {
 		m.inFlight[next], m.attempts[next] = true, attempts+1
 	}
 	if n > 0 {
-		m.down = append(m.down, runData(id, m.attempts[id], n))
+		data := runData(id, m.attempts[id], n)
+		m.down = append(m.down, func() { feed(t, m.s, data) })
 	}
 }
 
-func (m *consumeModel) arrive(t *rapid.T) {
+func (m *consumeModel) arrive(*rapid.T) {
 	if len(m.down) > 0 {
-		feed(t, m.s, m.down[0])
+		m.down[0]()
 		m.down = m.down[1:]
 	}
 }
@@ -109,6 +110,13 @@ func (m *consumeModel) respond(t *rapid.T) {
 		if id, ok := bytes.CutPrefix(rest, []byte("REQ ")); ok {
 			delete(m.inFlight, message.ID(GetNewMessageID(id)))
 			rest = id[wire.IDBytes+len(" 0\n"):]
+		} else if text, ok := bytes.CutPrefix(rest, []byte("TOUCH ")); ok {
+			if id := message.ID(GetNewMessageID(text)); !m.inFlight[id] {
+				m.down = append(m.down, func() { m.s.touchRefused(wire.Errorf(wire.TouchFailed, "message %016x", id)) })
+			}
+			rest = text[wire.IDBytes+1:]
+		} else if after, ok := bytes.CutPrefix(rest, m.in.barrier); ok {
+			m.down, rest = append(m.down, m.s.confirm), after
 		} else if body, ok := bytes.CutPrefix(rest, []byte("FIN_BATCH\n")); ok {
 			size := 4 + int(body[3])
 			m.finish(t, body[4:size])
@@ -153,7 +161,8 @@ func TestInboxKeepsOrder(t *testing.T) {
 			in: newInbox(NewConfig()), current: [...]message.ID{3, 1, 2},
 			inFlight: map[message.ID]bool{}, attempts: map[message.ID]uint16{}, handled: map[message.ID]bool{},
 		}
-		m.in.clock = func() time.Duration { return 0 }
+		m.in.clock, m.in.barrier = func() time.Duration { return 0 }, routeCommand("t", false, false)
+		m.in.cfg.EnableOrdered = rapid.Bool().Draw(t, "knows that it is ordered")
 		m.s = testSession(m.in, 2)
 		for range 8 {
 			t.Repeat(map[string]func(*rapid.T){

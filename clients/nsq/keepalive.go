@@ -1,6 +1,10 @@
 package nsq
 
-import "time"
+import (
+	"time"
+
+	"example.com/strand/internal/wire"
+)
 
 // looksPerTimeout is how often waiting messages are looked over.
 const looksPerTimeout = 8
@@ -94,8 +98,8 @@ type renewal struct {
 }
 
 func (s *session) askToConfirm() {
-	if s.renewal.touched && !s.renewal.asked {
-		s.renewal = renewal{asked: true}
+	if (s.renewal.touched || len(s.probe.suspects) > 0) && !s.renewal.asked {
+		s.renewal, s.probe.asked = renewal{asked: true}, len(s.probe.suspects)
 		s.send(s.inbox.barrier)
 	}
 }
@@ -110,12 +114,15 @@ func (s *session) confirm() {
 		p.promised = 0
 	}
 	s.renewal = renewal{}
+	s.clearSuspects()
+	s.askToConfirm()
 }
 
-func (s *session) touchRefused() {
+func (s *session) touchRefused(refusal *wire.Error) {
 	s.inbox.mu.Lock()
 	defer s.inbox.mu.Unlock()
 	s.renewal.refused = true
+	s.dropSuspect(refusal)
 }
 
 // touch restarts the timeout of a message that a handler has, or else of the

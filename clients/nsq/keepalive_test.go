@@ -12,7 +12,7 @@ import (
 // is in the only handler, and another waits.
 func TestHowLongAWaitingMessageLives(t *testing.T) {
 	features := &wire.Features{MaxRdyCount: 10, MsgTimeout: 60_000, MaxMsgTimeout: 300_000}
-	refuse := func(s *session) { s.touchRefused(); s.confirm() }
+	refuse := func(s *session) { s.touchRefused(&wire.Error{}); s.confirm() }
 	for name, c := range map[string]struct {
 		working, reconnects bool
 		broker              func(*session)

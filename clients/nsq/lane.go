@@ -37,7 +37,7 @@ func (l *lane) open(c *call) *batch {
 		return nil
 	}
 	b, t := l.queue[len(l.queue)-1], l.topic
-	if b.numbered() || len(b.Records)+c.size > min(fullBatchBytes, t.limits.MaxBodySize) ||
+	if b.numbered() || b.sealed || t.route.Unshared || len(b.Records)+c.size > min(fullBatchBytes, t.limits.MaxBodySize) ||
 		c.deadline.Sub(b.deadline).Abs() > t.cfg.PubTimeout/16 {
 		return nil
 	}
@@ -105,9 +105,11 @@ func (l *lane) land(b *batch, receipt message.Receipt, err error) {
 			b.inDoubt, l.outgrown = false, true
 		case wire.BadSequence:
 			b.outOfTurn = true
-		case wire.DiskFull, wire.BadMessage, wire.BadBody, wire.BadTopic, wire.BadPartition,
-			wire.ExtNotSupported, wire.InvalidJSONHeader, wire.InvalidTraceID:
+		case wire.DiskFull, wire.BadTopic, wire.BadPartition:
 			b.doom = err
+		case wire.ChannelFull, wire.BadDelay, wire.BadMessage, wire.BadBody,
+			wire.ExtNotSupported, wire.InvalidJSONHeader, wire.InvalidTraceID:
+			b.doom, b.faulted, l.rest = err, true, rest{} // the partition itself is well
 		default:
 			b.inDoubt = true
 		}
@@ -158,8 +160,10 @@ func (l *lane) steady() bool { return l.link != nil || l.flying == 0 }
 func (l *lane) settle() {
 	t, old := l.topic, l.queue
 	broken := t.newBrokenKeys()
+	l.takeNumbersBack()
 	l.queue = nil
 	renumber := false
+	var full *overflow
 	for _, b := range old {
 		// With nothing ahead to explain it, the broker has forgotten this producer.
 		if b.outOfTurn && len(l.queue) == 0 {
@@ -173,8 +177,15 @@ func (l *lane) settle() {
 			b.doom = ErrEarlierFailed
 		}
 		switch {
+		case b.divisible():
+			l.halve(b, broken)
 		case b.doom != nil:
+			if full == nil {
+				full = overflowOf(b)
+			}
 			t.fail(b, broken)
+		case full != nil && !b.inDoubt && !b.inFlight():
+			t.move(b, broken, full.sift(l))
 		case blocked || b.withdrawn:
 			t.move(b, broken, func(c *call) ticket { return l.add(c) })
 		default:

@@ -80,6 +80,10 @@ func (m *publishModel) serve(t *rapid.T, fault wire.Code, storeAnyway bool) {
 	case f.route != m.route.ID && f.sequence > last && fault == "":
 		fault = wire.StaleRoute
 	case f.route != m.route.ID && f.sequence > last:
+	case fault == wire.ChannelFull && f.sequence != last+1: // length is checked last
+		if fault = ""; f.sequence > last {
+			fault = wire.BadSequence
+		}
 	case fault != "" && (fault != wire.PubFailed || !storeAnyway):
 	case f.sequence == last+1:
 		m.producers[f.producer], m.stored = f.sequence, append(m.stored, f.bodies...)
@@ -216,7 +220,7 @@ func TestLanesKeepTheirPromises(t *testing.T) {
 		m.reroute()
 		faults, upsets := []wire.Code{wire.PubFailed, wire.NotWritable, wire.NotLeader}, []func(*rapid.T){m.disconnect, m.change}
 		if !m.gentle {
-			faults, upsets = append(faults, wire.DiskFull), append(upsets, m.expire, m.remake)
+			faults, upsets = append(faults, wire.DiskFull, wire.ChannelFull, wire.BadDelay), append(upsets, m.expire, m.remake)
 		}
 		for range 4 {
 			t.Repeat(map[string]func(*rapid.T){

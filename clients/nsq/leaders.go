@@ -52,6 +52,7 @@ func (in *inbox) withdraw(s *session, partition message.Partition) {
 // may have moved their keys on. It sends no REQ, which could release a later
 // delivery that a handler goes on to run. A sweep must follow.
 func (in *inbox) abandon(p *parcel) {
+	p.orphaned = true
 	for i := range p.messages {
 		if m := &p.messages[i]; m.phase == waiting {
 			in.drop(m)

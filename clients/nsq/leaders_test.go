@@ -128,7 +128,7 @@ func TestAFailoverBehindAForwardingNode(t *testing.T) {
 	busy.result <- nil
 	p.expectFins(2)
 	p.deliver(1, 1, "waits for slow", "crosses the finish")
-	p.expectFins(2)
+	p.answerProbe(2, false)
 	slow.result <- nil
 	p.expectFins(1)
 	p.deliver(4, 1, "next")

@@ -16,7 +16,10 @@ import (
 	"time"
 )
 
-const maxLookupBytes = 64 << 20
+const (
+	maxAnswerBytes = 64 << 20
+	acceptV1       = "application/vnd.nsq; version=1.0"
+)
 
 // directory finds the nodes through any of several lookup addresses.
 type directory struct {
@@ -27,27 +30,39 @@ type directory struct {
 	added change
 }
 
-func newDirectory(timeout time.Duration) *directory {
-	return &directory{client: http.Client{
+func newDirectory(timeout time.Duration) *directory { return &directory{client: httpClient(timeout)} }
+
+// httpClient keeps no connection, and so needs no closing.
+func httpClient(timeout time.Duration) http.Client {
+	return http.Client{
 		Timeout:       timeout,
 		Transport:     &http.Transport{DisableKeepAlives: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	}
+}
+
+// parseHTTPAddress takes host:port or a URL, and returns the root of the API.
+func parseHTTPAddress(address string) (*url.URL, error) {
+	text, bare := address, !strings.Contains(address, "://")
+	if bare {
+		text = "http://" + address
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Host == "" || bare && u.Port() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, fmt.Errorf("lookup address %q is neither host:port nor an HTTP URL", address)
+	}
+	u.Path, u.RawQuery = strings.TrimSuffix(u.Path, "/lookup"), ""
+	return u, nil
 }
 
 // add takes host:port or a URL for each address, or none if one is bad.
 func (d *directory) add(addresses ...string) error {
 	urls := make([]string, len(addresses))
 	for i, address := range addresses {
-		text, bare := address, !strings.Contains(address, "://")
-		if bare {
-			text = "http://" + address
+		u, err := parseHTTPAddress(address)
+		if err != nil {
+			return err
 		}
-		u, err := url.Parse(text)
-		if err != nil || u.Host == "" || bare && u.Port() == "" || u.Scheme != "http" && u.Scheme != "https" {
-			return fmt.Errorf("lookup address %q is neither host:port nor an HTTP URL", address)
-		}
-		u.Path, u.RawQuery = strings.TrimSuffix(u.Path, "/lookup"), ""
 		urls[i] = u.JoinPath("nodes").String()
 	}
 	d.mu.Lock()
@@ -123,7 +138,7 @@ func (d *directory) ask(ctx context.Context, address string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Accept", "application/vnd.nsq; version=1.0")
+	req.Header.Set("Accept", acceptV1)
 	resp, err := d.client.Do(req)
 	if err != nil {
 		return nil, err
@@ -138,7 +153,7 @@ func (d *directory) ask(ctx context.Context, address string) ([]string, error) {
 			Port uint16 `json:"tcp_port"`
 		} `json:"producers"`
 	}
-	if err := json.NewDecoder(io.LimitReader(resp.Body, maxLookupBytes)).Decode(&list); err != nil {
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxAnswerBytes)).Decode(&list); err != nil {
 		return nil, fmt.Errorf("%s: %w", req.URL.Redacted(), err)
 	}
 	var nodes []string

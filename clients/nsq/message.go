@@ -50,6 +50,11 @@ type MessageDelegate interface {
 	OnTouch(m *Message)
 }
 
+// RejectDelegate is a MessageDelegate that also carries out Reject.
+type RejectDelegate interface {
+	OnReject(m *Message, reason string)
+}
+
 // Message is one delivery. It stays valid after its handler returns, but keeps
 // alive the messages that arrived with it: copy what you keep for long.
 type Message struct {
@@ -70,11 +75,13 @@ type Message struct {
 	flags atomic.Uint32
 	index uint32 // in parcel.messages
 	from  *parcel
+	place place // guarded by the inbox's lock
 }
 
 const (
 	flagResponded = 1 << iota
 	flagManual
+	flagSuspect // see probe
 )
 
 // NewMessage returns a message for a handler's unit test.
@@ -95,7 +102,7 @@ func (m *Message) DisableAutoResponse() { m.flags.Or(flagManual) }
 // IsAutoResponseDisabled reports whether DisableAutoResponse was called.
 func (m *Message) IsAutoResponseDisabled() bool { return m.flags.Load()&flagManual != 0 }
 
-// HasResponded reports whether the message was finished or requeued.
+// HasResponded reports whether the message was finished, requeued or rejected.
 func (m *Message) HasResponded() bool { return m.flags.Load()&flagResponded != 0 }
 
 // claim reports whether the caller is the first to respond.
@@ -125,5 +132,18 @@ func (m *Message) RequeueWithoutBackoff(delay time.Duration) { m.requeue(delay, 
 func (m *Message) requeue(delay time.Duration, backoff bool) {
 	if m.claim() && m.Delegate != nil {
 		m.Delegate.OnRequeue(m, delay, backoff)
+	}
+}
+
+// Reject makes the message a dead letter, which keeps the first 256 bytes of
+// reason. On an ordered channel, its key then moves on.
+func (m *Message) Reject(reason string) {
+	if !m.claim() {
+		return
+	}
+	if delegate, ok := m.Delegate.(RejectDelegate); ok {
+		delegate.OnReject(m, reason)
+	} else if m.from != nil {
+		m.from.OnReject(m, reason)
 	}
 }

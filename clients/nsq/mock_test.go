@@ -158,7 +158,7 @@ type mock struct {
 func newMock(t *testing.T) *mock {
 	l := listen(t)
 	return &mock{t: t, listener: l, address: l.Addr().String(), features: wire.Features{
-		Strand: wire.Version, MaxRdyCount: 100, MsgTimeout: 3600_000, MaxMsgSize: 1 << 20, MaxBodySize: 5 << 20,
+		Strand: wire.Version, MaxRdyCount: 100, MsgTimeout: 3600_000, MaxMsgSize: 1 << 20, MaxBodySize: 5 << 20, MaxReqTimeout: 3600_000,
 	}}
 }
 
@@ -362,6 +362,25 @@ func (p *peer) expectFins(ids ...message.ID) {
 func (p *peer) expectAbout(verb string, id message.ID, rest string) {
 	p.t.Helper()
 	p.expect(verb + " " + string(wire.AppendID(nil, id, 0)) + rest)
+}
+
+// answerProbe reads the client's question whether id is still in flight.
+func (p *peer) answerProbe(id message.ID, inFlight bool) {
+	p.t.Helper()
+	p.expectAbout("TOUCH", id, "")
+	if !inFlight {
+		p.send(wire.AppendFrame(nil, wire.FrameError, fmt.Appendf(nil, "%s message %016x is not in flight", wire.TouchFailed, id)))
+	}
+	p.route(partitions(1, 1))
+}
+
+func (p *peer) expectRejection(id message.ID, want message.Rejection) {
+	p.t.Helper()
+	p.expect(wire.CmdReject)
+	gotID, got, err := wire.ParseReject(p.body())
+	must(p.t, err)
+	equal(p.t, "rejected", gotID, id)
+	equal(p.t, "rejection", got, want)
 }
 
 // logLines is a Logger that keeps what it is given.

@@ -48,7 +48,7 @@ func parseOption(typ reflect.Type, text string) (any, error) {
 		return strconv.ParseFloat(text, typ.Bits())
 	case *bool:
 		return strconv.ParseBool(text)
-	case *string:
+	case *string, *Filter:
 		return text, nil
 	case *[]string:
 		return strings.Split(text, ","), nil

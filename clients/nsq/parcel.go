@@ -31,6 +31,7 @@ type parcel struct {
 
 	// Guarded by the inbox's lock.
 	open     int           // messages that have not ended
+	orphaned bool          // a change of leader took it back
 	slot     int           // in session.held
 	expires  time.Duration // when its waiting messages lapse
 	promised time.Duration // what expires becomes if the session's renewal succeeds
@@ -94,6 +95,21 @@ func (p *parcel) OnRequeue(m *Message, delay time.Duration, _ bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.requeue(&p.messages[m.index], delay)
+}
+
+// OnReject implements RejectDelegate.
+func (p *parcel) OnReject(m *Message, reason string) {
+	p.reject(m, message.Rejection{Reason: message.Rejected, Detail: reason})
+}
+
+func (p *parcel) reject(m *Message, r message.Rejection) {
+	in := p.session.inbox
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if m = &p.messages[m.index]; in.respond(m) {
+		in.stats.MessagesRejected++
+		p.session.send(wire.AppendReject(nil, m.id(), r))
+	}
 }
 
 // OnTouch implements MessageDelegate.

@@ -62,6 +62,7 @@ func NewTopicProducerMgr(topics []string, cfg *Config) (*TopicProducerMgr, error
 	if p.cfg.Hasher == nil {
 		p.cfg.Hasher = murmur3.New32()
 	}
+	p.cfg.DesiredTag, p.cfg.ExtFilter = "", "" // a consumer may share the Config
 	p.ownHash = !isMurmur3(p.cfg.Hasher)
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.wg.Go(p.keepTime)

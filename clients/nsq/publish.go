@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"example.com/strand/internal/message"
 )
@@ -27,6 +28,18 @@ func (p *TopicProducerMgr) MultiPublish(topic string, bodies [][]byte) error {
 // MultiPublishContext is MultiPublish, giving up when ctx ends.
 func (p *TopicProducerMgr) MultiPublishContext(ctx context.Context, topic string, bodies [][]byte) error {
 	_, _, _, err := p.publish(ctx, topic, call{bodies: bodies})
+	return err
+}
+
+// DeferredPublish stores a message now, to be delivered after delay. The broker
+// bounds that by its --max-req-timeout, and an ordered topic takes no delay.
+func (p *TopicProducerMgr) DeferredPublish(topic string, delay time.Duration, body []byte) error {
+	return p.DeferredPublishContext(context.Background(), topic, delay, body)
+}
+
+// DeferredPublishContext is DeferredPublish, giving up when ctx ends.
+func (p *TopicProducerMgr) DeferredPublishContext(ctx context.Context, topic string, delay time.Duration, body []byte) error {
+	_, _, _, err := p.publish(ctx, topic, deferredCall(delay, body))
 	return err
 }
 
@@ -105,6 +118,11 @@ func (p *TopicProducerMgr) MultiPublishAsync(topic string, bodies [][]byte, done
 	return p.publishAsync(context.Background(), topic, call{bodies: bodies}, done, args)
 }
 
+// DeferredPublishAsync is DeferredPublish in the manner of PublishAsync.
+func (p *TopicProducerMgr) DeferredPublishAsync(topic string, delay time.Duration, body []byte, done chan *ProducerTransaction, args ...any) error {
+	return p.publishAsync(context.Background(), topic, deferredCall(delay, body), done, args)
+}
+
 // PublishAsyncWithJsonExt is PublishAsync with headers.
 func (p *TopicProducerMgr) PublishAsyncWithJsonExt(topic string, body []byte, ext *MsgExt, done chan *ProducerTransaction, args ...any) error {
 	return p.publishAsync(context.Background(), topic, labelledCall(message.Record{}, body, ext), done, args)
@@ -131,6 +149,10 @@ func (p *TopicProducerMgr) keyedCall(key, body []byte, ext *MsgExt) call {
 		label.TraceID = message.TraceID(hashKey(p.cfg.Hasher, key))
 	}
 	return labelledCall(label, body, ext)
+}
+
+func deferredCall(delay time.Duration, body []byte) call {
+	return labelledCall(message.Record{Terms: message.Terms{Delay: delay}}, body, nil)
 }
 
 func labelledCall(label message.Record, body []byte, ext *MsgExt) call {

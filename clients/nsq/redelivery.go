@@ -18,10 +18,11 @@ func (m *Message) identity() identity { return identity{m.id(), m.from.stored} }
 // screen squares a new parcel with earlier deliveries of its messages, their
 // twins, and reports whether any might exist. A broker that restarts and a new
 // leader count attempts afresh, so a first delivery can have one on another
-// connection, or from before a new route or a withdrawal. The usual cost is a
-// few comparisons for a whole parcel.
-func (in *inbox) screen(p *parcel) bool {
-	again := p.session.mayRepeat(p) || p.attempts > 1
+// connection, or from before a new route or a withdrawal. So does a channel that
+// is moved back, which shows in a key that is crowded. The usual cost is a few
+// comparisons for a whole parcel.
+func (in *inbox) screen(p *parcel, crowded bool) bool {
+	again := p.session.mayRepeat(p) || p.attempts > 1 || crowded
 	if !again && len(in.sessions) == 1 {
 		return false
 	}
@@ -47,10 +48,10 @@ func (in *inbox) screen(p *parcel) bool {
 		in.sweep()
 	}
 	if again {
-		in.refinish(p)
+		p.session.suspectFinished(p)
 	}
 	p.eachTwin(overlapping, func(m, old *Message) {
-		if m.phase == waiting && old.phase != ended {
+		if old.phase != ended {
 			in.parked[m.identity()] = m
 		}
 	})
@@ -91,33 +92,19 @@ func (p *parcel) eachTwin(others []*parcel, visit func(m, old *Message)) {
 	}
 }
 
-// refinish acknowledges again the messages that a handler has finished on this
-// connection. The first acknowledgement crossed the redelivery on the way: it
-// may have counted, and then the key has moved on.
-func (in *inbox) refinish(p *parcel) {
-	s := p.session
-	var twins []*Message
-	for _, spans := range [...][]storedSpan{s.finished.older, s.finished.newer} {
-		for _, span := range spans {
-			for i, to := p.overlap(span.ids); i < to && span.stored == p.stored; i++ {
-				twins = append(twins, &p.messages[i])
-			}
-		}
+// coverTwin reports whether the response to m may be sent. The broker would take
+// it for a delivery parked behind m on the same connection, so that one is dropped;
+// unless it is a replay, which is owed a handling of its own.
+func (in *inbox) coverTwin(m *Message) bool {
+	twin := in.twin(m)
+	if twin == nil || twin.from.session != m.from.session {
+		return true
 	}
-	for _, m := range twins {
-		if m.phase == waiting {
-			s.finish(m)
-			in.end(m)
-		}
+	if twin.from.attempts == 1 && !m.from.orphaned {
+		return false
 	}
-}
-
-// dropCoveredTwin drops the delivery parked behind m if it came on the same
-// connection, because the broker will take the response to m as its own.
-func (in *inbox) dropCoveredTwin(m *Message) {
-	if twin := in.twin(m); twin != nil && twin.from.session == m.from.session {
-		in.drop(twin)
-	}
+	in.drop(twin)
+	return true
 }
 
 // unparkTwin puts the delivery parked behind m, if any, first in the queue.
@@ -125,7 +112,9 @@ func (in *inbox) unparkTwin(m *Message) bool {
 	twin := in.twin(m)
 	if twin != nil {
 		delete(in.parked, m.identity())
-		in.queue = slices.Insert(in.queue, in.head, twin)
+		if in.mayStart(twin) {
+			in.queue = slices.Insert(in.queue, in.head, twin)
+		}
 	}
 	return twin != nil
 }
@@ -144,28 +133,4 @@ func (in *inbox) drop(m *Message) {
 		delete(in.parked, m.identity())
 	}
 	in.end(m)
-}
-
-// storedSpan is consecutive messages that were stored at one time.
-type storedSpan struct {
-	ids    message.Span
-	stored int64
-}
-
-// recentIDs remembers at least the last limit messages added to it.
-type recentIDs struct {
-	older, newer []storedSpan
-}
-
-func (r *recentIDs) add(m identity, limit int) {
-	if n := len(r.newer); n > 0 {
-		if last := &r.newer[n-1]; last.stored == m.stored && last.ids.First+message.ID(last.ids.Count) == m.id {
-			last.ids.Count++
-			return
-		}
-	}
-	if len(r.newer) >= limit {
-		r.older, r.newer = r.newer, r.older[:0]
-	}
-	r.newer = append(r.newer, storedSpan{message.Span{First: m.id, Count: 1}, m.stored})
 }

@@ -48,7 +48,7 @@ func (c *Consumer) readMessages(conn *conn, s *session) error {
 			err = ErrProtocol{string(data)}
 			code := codeOf(err)
 			if code == wire.TouchFailed {
-				s.touchRefused()
+				s.touchRefused(wire.ParseError(data))
 			}
 			if code == wire.FinFailed || code == wire.ReqFailed || code == wire.TouchFailed {
 				c.logStray(s, err)

@@ -43,6 +43,7 @@ type session struct {
 	finished recentIDs     // fins, sent or not
 	woken    bool
 	renewal  renewal
+	probe    probe
 }
 
 // holding keeps a parcel's ids beside it, so that a search stays in one array.
@@ -141,7 +142,13 @@ func (s *session) flush(buf []byte) ([]byte, bool) {
 		s.late.Store(true)
 	}
 	s.oldest = math.MaxInt64
-	buf = append(buf, s.commands...)
+	buf = s.takeFins(append(buf, s.commands...))
+	s.commands, s.woken = s.commands[:0], false
+	return buf, s.closeWait && s.open == 0
+}
+
+// takeFins appends the acknowledgements that are owed to buf.
+func (s *session) takeFins(buf []byte) []byte {
 	// Timeouts can leave more ids to finish than one FIN_BATCH may name.
 	for rest := s.fins; len(rest) > 0; {
 		n, room := 0, uint32(s.maxReady)
@@ -155,6 +162,6 @@ func (s *session) flush(buf []byte) ([]byte, bool) {
 		buf = wire.AppendFinBatch(buf, []message.Span{{First: rest[0].First, Count: room}})
 		rest[0] = message.Span{First: rest[0].First + message.ID(room), Count: rest[0].Count - room}
 	}
-	s.commands, s.fins, s.woken = s.commands[:0], s.fins[:0], false
-	return buf, s.closeWait && s.open == 0
+	s.fins = s.fins[:0]
+	return buf
 }

@@ -2,7 +2,6 @@ package nsq
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"example.com/strand/internal/message"
@@ -55,13 +54,15 @@ func (t *topic) add(c *call) ticket {
 func (t *topic) place(c *call) (*lane, error) {
 	switch {
 	case c.largestBody > t.limits.MaxMsgSize:
-		return nil, ErrProtocol{fmt.Sprintf("%s a body of %d bytes is over the broker's limit of %d",
-			wire.BadMessage, c.largestBody, t.limits.MaxMsgSize)}
+		return nil, protocolErrorf(wire.BadMessage, "a body of %d bytes is over the broker's limit of %d", c.largestBody, t.limits.MaxMsgSize)
 	case c.size > t.limits.MaxBodySize:
-		return nil, ErrProtocol{fmt.Sprintf("%s a call of %d bytes is over the broker's limit of %d",
-			wire.BadBody, c.size, t.limits.MaxBodySize)}
+		return nil, protocolErrorf(wire.BadBody, "a call of %d bytes is over the broker's limit of %d", c.size, t.limits.MaxBodySize)
 	case c.headed && !t.route.Extended:
-		return nil, ErrProtocol{fmt.Sprintf("%s topic %s takes no headers", wire.ExtNotSupported, t.name)}
+		return nil, protocolErrorf(wire.ExtNotSupported, "topic %s takes no headers", t.name)
+	case c.longestDelay > 0 && t.route.Ordered:
+		return nil, protocolErrorf(wire.BadDelay, "topic %s is ordered, and takes no delay", t.name)
+	case c.longestDelay > 0 && c.longestDelay > fromMillis(t.limits.MaxReqTimeout):
+		return nil, protocolErrorf(wire.BadDelay, "a delay of %v is over the broker's limit of %v", c.longestDelay, fromMillis(t.limits.MaxReqTimeout))
 	case len(t.lanes) == 1:
 		return t.lanes[0], nil
 	case !c.keyed && t.route.Ordered:

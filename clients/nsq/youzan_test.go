@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	classic "github.com/nsqio/go-nsq"
 	youzan "github.com/youzan/go-nsq"
 
 	"example.com/strand/clients/nsq"
@@ -16,12 +17,13 @@ func TestSignaturesMatchYouzans(t *testing.T) {
 		theirs, ours any
 		required     string
 	}{
-		{&youzan.Config{}, &nsq.Config{}, "Set Validate EnableOrdered EnableTrace Hasher MaxInFlight MaxAttempts MsgTimeout MaxRequeueDelay"},
+		{&youzan.Config{}, &nsq.Config{}, "Set Validate EnableOrdered EnableTrace Hasher MaxInFlight MaxAttempts MsgTimeout MaxRequeueDelay DesiredTag"},
+		{&youzan.ConsumeOffset{}, &nsq.ConsumeOffset{}, "OffsetType OffsetValue SetToEnd SetTime SetVirtualQueueOffset ToString"},
 		{&youzan.TopicProducerMgr{}, &nsq.TopicProducerMgr{}, "ConnectToNSQLookupd AddLookupdNodes SetLogger Stop Publish MultiPublish " +
 			"PublishAsync MultiPublishAsync PublishOrdered PublishOrderedWithJsonExt PublishAndTrace PublishWithJsonExt"},
 		{&youzan.Producer{}, &nsq.Producer{}, "Ping Publish MultiPublish PublishAsync SetLogger Stop"},
 		{&youzan.ProducerTransaction{}, &nsq.ProducerTransaction{}, "Error Args ResponseData"},
-		{&youzan.Consumer{}, &nsq.Consumer{}, "AddHandler AddConcurrentHandlers ConnectToNSQLookupd ConnectToNSQD ChangeMaxInFlight Stats Stop StopChan"},
+		{&youzan.Consumer{}, &nsq.Consumer{}, "AddHandler AddConcurrentHandlers ConnectToNSQLookupd ConnectToNSQD ChangeMaxInFlight SetConsumeOffset Stats Stop StopChan"},
 		{&youzan.Message{}, &nsq.Message{}, "Finish Touch Requeue RequeueWithoutBackoff DisableAutoResponse GetJsonExt GetTraceID HasResponded " +
 			"ID Body ExtBytes ExtVer Timestamp Attempts NSQDAddress Partition Offset RawSize"},
 	} {
@@ -36,6 +38,13 @@ func TestSignaturesMatchYouzans(t *testing.T) {
 				t.Errorf("%T.%s is %s, want %s", pair.ours, name, got, want)
 			}
 		}
+	}
+}
+
+func TestDeferredPublishesMatchTheClassicClients(t *testing.T) {
+	theirs, ours := members(&classic.Producer{}), members(&nsq.Producer{})
+	for _, name := range []string{"DeferredPublish", "DeferredPublishAsync"} {
+		equal(t, name, ours[name], theirs[name])
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"log/slog"
 	"testing"
 
+	"example.com/strand/clients/nsq"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/node"
 )
@@ -91,6 +92,17 @@ func (b *Broker) CreateChannel(topic, channel string) {
 	if err := b.running().CreateChannel(context.Background(), topic, channel); err != nil {
 		b.t.Fatalf("nsqtest: creating a channel: %v", err)
 	}
+}
+
+// Admin returns a client of the broker's HTTP API, with which a test can set
+// policies, release delayed messages early, and read dead letters and traces.
+func (b *Broker) Admin() *nsq.Admin {
+	b.t.Helper()
+	admin, err := nsq.NewAdmin(b.HTTPAddress)
+	if err != nil {
+		b.t.Fatalf("nsqtest: %v", err)
+	}
+	return admin
 }
 
 func (b *Broker) running() *broker.Broker {

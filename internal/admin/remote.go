@@ -24,6 +24,8 @@ type answer struct {
 var kinds = map[string]error{
 	"start":        message.ErrStart,
 	"no_channel":   catalog.ErrChannelNotFound,
+	"channel_gone": partition.ErrChannelGone,
+	"invalid":      catalog.ErrInvalid,
 	"no_topic":     catalog.ErrTopicNotFound,
 	"full":         partition.ErrFull,
 	"busy":         partition.ErrBusy,

@@ -50,6 +50,7 @@ type Broker struct {
 
 	// Messages pass without any of these.
 	reconciling locks
+	resending   locks // by partition of a dead-letter topic
 	ephemerals  turns
 	opening     chan struct{} // a place for each log being read
 

@@ -21,6 +21,9 @@ const (
 	catalogPatience = time.Second
 	// stint is how long a task searches or resends before it reports how far it has come.
 	stint = time.Second
+	// A partition is busy with a channel that it is starting or moving, or with messages on their way to its index.
+	busyPatience = 5 * time.Second
+	busyPause    = 5 * time.Millisecond
 )
 
 // ask is the node's admin.Asker.
@@ -33,6 +36,9 @@ func (b *Broker) ask(ctx context.Context, node catalog.Node, task admin.Task) (a
 
 // perform does a task, and waits until the partitions have committed it.
 func (b *Broker) perform(ctx context.Context, task admin.Task) (report admin.Report, err error) {
+	if task.Verb == admin.SearchTraces.Name {
+		return b.searchTraces(ctx, task)
+	}
 	c := b.Catalog()
 	brief, cancel := context.WithTimeout(ctx, catalogPatience)
 	defer cancel()
@@ -48,8 +54,11 @@ func (b *Broker) perform(ctx context.Context, task admin.Task) (report admin.Rep
 	}
 
 	// A new leader does not know its channels until it has settled.
-	if report.Moved, err = t.settleEach(ctx, task.Partitions); task.Verb == admin.Settle.Name || ctx.Err() != nil {
+	if report.Moved, err = t.settleEach(ctx, task.Partitions); task.Verb == admin.Settle.Name {
 		return report, err
+	}
+	if ctx.Err() != nil {
+		return report, cmp.Or(err, context.Cause(ctx))
 	}
 	return t.carryOut(ctx, task, report.Moved)
 }
@@ -114,7 +123,7 @@ func atEach[A, R any](v admin.Verb[A, R], do func(site, context.Context, A) (R, 
 				s.Partition, failure = t.leader(s.number)
 			}
 			if failure == nil {
-				part, failure = do(s, ctx, args)
+				part, failure = whileBusy(ctx, func() (R, error) { return do(s, ctx, args) })
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -131,6 +140,15 @@ func atEach[A, R any](v admin.Verb[A, R], do func(site, context.Context, A) (R, 
 			report.Result, err = json.Marshal(result)
 		}
 		return report, err
+	}
+}
+
+// whileBusy calls try until the partition has time for it.
+func whileBusy[R any](ctx context.Context, try func() (R, error)) (R, error) {
+	for patience := time.Now().Add(busyPatience); ; time.Sleep(busyPause) {
+		if result, err := try(); !errors.Is(err, partition.ErrBusy) || time.Now().After(patience) || ctx.Err() != nil {
+			return result, err
+		}
 	}
 }
 

@@ -24,6 +24,22 @@ func (t *Topic) carryOut(ctx context.Context, task admin.Task, moved []message.P
 		do = atEach(admin.Measure, site.usage)
 	case admin.Seek.Name:
 		do = atEach(admin.Seek, site.seek)
+	case admin.Read.Name:
+		do = atEach(admin.Read, site.read)
+	case admin.List.Name:
+		do = atEach(admin.List, site.list)
+	case admin.Get.Name:
+		do = atEach(admin.Get, site.get)
+	case admin.Sift.Name:
+		do = atEach(admin.Sift, site.sift)
+	case admin.Steer.Name:
+		do = atEach(admin.Steer, site.steer)
+	case admin.Ends.Name:
+		do = atEach(admin.Ends, site.ends)
+	case admin.SiftDead.Name:
+		do = atEach(admin.SiftDead, site.siftDead)
+	case admin.Dispose.Name:
+		do = atEach(admin.Dispose, site.dispose)
 	default:
 		return admin.Report{}, fmt.Errorf("the task %.40q is unknown to this version of Strand", task.Verb)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"time"
 
 	"example.com/strand/clients/nsq"
@@ -94,6 +95,7 @@ func ExampleTopicProducerMgr_PublishOrderedAsync() {
 	// closed 3 <nil>
 }
 
+// Headers go in with PublishWithJsonExt, and come out with GetJsonExt.
 func ExampleMessage_GetJsonExt() {
 	lookupAddress, stopBroker := exampleBroker()
 	defer stopBroker()
@@ -119,4 +121,123 @@ func ExampleMessage_GetJsonExt() {
 	check(consumer.ConnectToNSQLookupd(lookupAddress))
 	<-consumer.StopChan
 	// Output: 120.00 EUR, trace 42
+}
+
+// A message with a trace id logs each step, and one call finds them all.
+func ExampleTopicProducerMgr_PublishAndTrace() {
+	lookupAddress, stopBroker := exampleBroker()
+	defer stopBroker()
+	producer, err := nsq.NewTopicProducerMgr(nil, nsq.NewConfig())
+	check(err)
+	defer producer.Stop()
+	check(producer.ConnectToNSQLookupd(lookupAddress))
+	const traceID = 1001
+	_, _, _, err = producer.PublishAndTrace("invoices", traceID, []byte("120.00"))
+	check(err)
+
+	consumer, err := nsq.NewConsumer("invoices", "mailer", nsq.NewConfig())
+	check(err)
+	consumer.AddHandler(nsq.HandlerFunc(func(m *nsq.Message) error {
+		if m.Attempts == 1 {
+			m.Requeue(0)
+		} else {
+			consumer.Stop()
+		}
+		return nil
+	}))
+	check(consumer.ConnectToNSQLookupd(lookupAddress))
+	<-consumer.StopChan
+
+	admin, err := nsq.NewAdmin(lookupAddress)
+	check(err)
+	timeline, err := admin.Trace(context.Background(), traceID)
+	check(err)
+	for _, event := range timeline.Events {
+		fmt.Println(event.Step, path.Join(event.Topic, event.Channel))
+	}
+	// Output:
+	// published invoices
+	// delivered invoices/mailer
+	// requeued invoices/mailer
+	// delivered invoices/mailer
+	// finished invoices/mailer
+}
+
+// A message can be due later than the longest delay that the broker allows: its
+// handler delays it again until then. The default MaxAttempts does not count these.
+func ExampleMessage_Requeue() {
+	const longestDelay = 50 * time.Millisecond // 72 hours, in earnest
+	lookupAddress, stopBroker := exampleBroker()
+	defer stopBroker()
+	producer, err := nsq.NewTopicProducerMgr(nil, nsq.NewConfig())
+	check(err)
+	defer producer.Stop()
+	check(producer.ConnectToNSQLookupd(lookupAddress))
+	due := time.Now().Add(4 * longestDelay)
+	check(producer.DeferredPublish("reminders", longestDelay, []byte(due.Format(time.RFC3339Nano))))
+
+	consumer, err := nsq.NewConsumer("reminders", "mailer", nsq.NewConfig())
+	check(err)
+	consumer.AddHandler(nsq.HandlerFunc(func(m *nsq.Message) error {
+		due, err := time.Parse(time.RFC3339Nano, string(m.Body))
+		if err != nil {
+			m.Reject(err.Error())
+		} else if left := time.Until(due); left > 0 {
+			m.Requeue(min(left, longestDelay))
+		} else {
+			fmt.Println("reminder sent")
+			consumer.Stop()
+		}
+		return nil
+	}))
+	check(consumer.ConnectToNSQLookupd(lookupAddress))
+	<-consumer.StopChan
+	fmt.Println("early:", time.Now().Before(due))
+	// Output:
+	// reminder sent
+	// early: false
+}
+
+// A rejected message is kept as a dead letter, until an operator sends it back.
+func ExampleAdmin_ResendDeadLetters() {
+	lookupAddress, stopBroker := exampleBroker()
+	defer stopBroker()
+	producer, err := nsq.NewTopicProducerMgr(nil, nsq.NewConfig())
+	check(err)
+	defer producer.Stop()
+	check(producer.ConnectToNSQLookupd(lookupAddress))
+	check(producer.Publish("payments", []byte("120.00")))
+
+	consumer, err := nsq.NewConsumer("payments", "billing", nsq.NewConfig())
+	check(err)
+	consumer.AddHandler(nsq.HandlerFunc(func(m *nsq.Message) error {
+		if deaths := m.Deaths(); len(deaths) == 0 {
+			m.Reject("the card has expired")
+		} else {
+			fmt.Printf("charged %s, after %d death\n", m.Body, deaths[0].Count)
+			consumer.Stop()
+		}
+		return nil
+	}))
+	check(consumer.ConnectToNSQLookupd(lookupAddress))
+
+	ctx := context.Background()
+	admin, err := nsq.NewAdmin(lookupAddress)
+	check(err)
+	for found := false; !found; time.Sleep(10 * time.Millisecond) {
+		if consumer.Stats().MessagesRejected == 0 {
+			continue
+		}
+		for letter, err := range admin.DeadLetters(ctx, "payments", "billing") {
+			check(err)
+			fmt.Printf("%s lies in %s: %s, %s\n", letter.Body, letter.Topic, letter.Deaths[0].Reason, letter.Deaths[0].Detail)
+			found = true
+		}
+	}
+	_, err = admin.ResendDeadLetters(ctx, "payments", "billing", nsq.All())
+	check(err)
+	<-consumer.StopChan
+	// Output:
+	// 120.00 lies in payments.billing.dead: rejected, the card has expired
+	// charged 120.00, after 1 death
 }

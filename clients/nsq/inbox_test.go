@@ -48,6 +48,7 @@ type consumeModel struct {
 
 	running []*Message
 	handled map[message.ID]bool
+	moved   bool // the channel has been moved back
 }
 
 const modelKeys = 3
@@ -81,7 +82,7 @@ func (m *consumeModel) start(t *rapid.T) {
 		return
 	}
 	id := next.id()
-	if m.current[id%modelKeys] != id {
+	if m.current[id%modelKeys] != id && !m.moved {
 		t.Fatalf("message %d started after its key moved on", id)
 	}
 	if slices.ContainsFunc(m.running, func(other *Message) bool { return other.id()%modelKeys == id%modelKeys }) {
@@ -152,8 +153,27 @@ func (m *consumeModel) restart() {
 	clear(m.attempts)
 }
 
-// Through timeouts and restarts, a key is in one handler at a time, never goes
-// back, and is acknowledged only by a handler.
+// seek moves the channel back, and tells the consumer nothing.
+func (m *consumeModel) seek() {
+	m.current, m.moved = [...]message.ID{3, 1, 2}, true
+	clear(m.inFlight)
+	clear(m.attempts)
+}
+
+// settle runs until nothing is left to do, which must leave nothing in flight.
+func (m *consumeModel) settle(t *rapid.T) {
+	for m.respond(t); len(m.down)+len(m.running)+len(m.in.queue) > m.in.head; m.respond(t) {
+		m.arrive(t)
+		m.start(t)
+		m.end(t)
+	}
+	if len(m.inFlight) > 0 || m.s.open > 0 {
+		t.Fatalf("%v are in flight, and the consumer holds %d", m.inFlight, m.s.open)
+	}
+}
+
+// Through timeouts, restarts and replays, a key is in one handler at a time, goes
+// back only in a replay, is acknowledged only by a handler, and is never left waiting.
 func TestInboxKeepsOrder(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
@@ -164,17 +184,23 @@ func TestInboxKeepsOrder(t *testing.T) {
 		m.in.clock, m.in.barrier = func() time.Duration { return 0 }, routeCommand("t", false, false)
 		m.in.cfg.EnableOrdered = rapid.Bool().Draw(t, "knows that it is ordered")
 		m.s = testSession(m.in, 2)
+		replays := m.in.cfg.EnableOrdered && rapid.Bool().Draw(t, "replays")
 		for range 8 {
 			t.Repeat(map[string]func(*rapid.T){
 				"deliver": m.deliver, "arrive": m.arrive, "start": m.start, "end": m.end, "respond": m.respond,
 				"upset": func(t *rapid.T) {
 					if key := rapid.IntRange(0, modelKeys).Draw(t, "times out"); key < modelKeys {
 						delete(m.inFlight, m.current[key])
+					} else if replays {
+						m.seek()
 					} else {
 						m.restart()
 					}
 				},
 			})
+		}
+		if rapid.Bool().Draw(t, "settles") {
+			m.settle(t)
 		}
 		m.in.leave(m.s)
 		for len(m.running) > 0 {

@@ -115,8 +115,6 @@ func (p *Partition) startShelver() {
 // runShelver writes the index and reads it, for as long as either is called for.
 func (p *Partition) runShelver() {
 	p.mu.Lock()
-	defer p.unlockAndConfirm()
-	defer func() { p.shelving = false }()
 	for p.stopped == nil {
 		now, tidy := p.env.Now(), p.tidyShelf
 		due := slices.DeleteFunc(slices.Clone(p.channels), func(ch *liveChannel) bool {
@@ -124,10 +122,12 @@ func (p *Partition) runShelver() {
 			return !ok || wait > 0
 		})
 		if p.tidyShelf = false; len(due) == 0 && !tidy && (p.shelfErr != nil || p.index.waiting() < flushBytes) {
-			return
+			break
 		}
 		p.syncShelf(due, tidy)
 	}
+	p.shelving = false
+	p.unlockAndConfirm()
 }
 
 // syncShelf flushes the index and then reads it for some channels, releasing mu meanwhile.

@@ -62,7 +62,9 @@ func (p *Page) Add(m Message, limit int) bool {
 		p.Stop(m.Rank)
 		return false
 	}
-	p.Messages = append(p.Messages, m)
+	if p.Messages = append(p.Messages, m); p.bytes > pageBytes {
+		p.Stop(m.Rank) // the partition's own bound may have ended its list here
+	}
 	return true
 }
 

@@ -75,14 +75,19 @@ func (a *lookupAPI) setOrder(r *request) (reply, error) {
 // createChannel takes any partition that exists: the partitioned dialect's
 // tools make a channel one partition at a time, and lose nothing by getting all.
 func (a *lookupAPI) createChannel(r *request) error {
-	topic, channel := r.name("topic"), r.name("channel")
-	if t := a.cluster.Catalog().Topic(topic); t != nil && r.namesPartition() {
-		r.partition(len(t.Partitions))
+	topic, _ := a.somePartitions(r)
+	cmd := catalog.CreateChannel{Topic: topic, Channel: r.name("channel")}
+	if ch, err := a.cluster.Channel(topic, cmd.Channel); err == nil {
+		cmd.Policy = ch.Policy
 	}
-	if r.err != nil {
+	r.editPolicy(&cmd.Policy)
+	if r.fail(cmd.Policy.Check()); r.err != nil {
 		return r.err
 	}
-	return a.cluster.CreateChannel(r.Context(), topic, channel)
+	if err := a.cluster.OpenChannel(r.Context(), cmd); err != nil || len(r.policyNames()) == 0 {
+		return err
+	}
+	return a.cluster.EditPolicy(r.Context(), topic, cmd.Channel, r.editPolicy) // as it may not be new
 }
 
 func (a *lookupAPI) createChannelAndTopic(r *request) error {
@@ -106,7 +111,7 @@ func (a *lookupAPI) createTopic(r *request) error {
 	cmd.Extended = r.boolean("extend", cmd.Extended)
 	cmd.Fsync = r.boolean("fsync", cmd.Fsync)
 	cmd.NoAutoChannels = r.boolean("disable_channel_auto_create", cmd.NoAutoChannels)
-	cmd.Retention = r.retention()
+	cmd.Retention, cmd.RetentionBytes = r.retention(), r.amount("retention_bytes")
 	r.boolean("multipart", true) // a node can always hold several of a topic's partitions
 	if r.namesPartition() {
 		r.partition(cmd.Partitions)
@@ -166,7 +171,8 @@ func contradictions(r *request, cmd catalog.CreateTopic, t *catalog.Topic) error
 		difference(r, "extend", t.Extended, cmd.Extended) +
 		difference(r, "fsync", t.Fsync, cmd.Fsync) +
 		difference(r, "disable_channel_auto_create", t.NoAutoChannels, cmd.NoAutoChannels) +
-		difference(r, "retention", retentionText(t.Retention), retentionText(cmd.Retention))
+		difference(r, "retention", retentionText(t.Retention), retentionText(cmd.Retention)) +
+		difference(r, "retention_bytes", t.RetentionBytes, cmd.RetentionBytes)
 	if differences == "" {
 		return nil
 	}

@@ -124,7 +124,7 @@ func TestOperationsOnAStandaloneNode(t *testing.T) {
 		{"/topic/meta/update?topic=t", 400, "MISSING_ARG_REPLICATOR", "replicator"},
 		{"/topic/meta/update?topic=u&replicator=1", 404, "TOPIC_NOT_FOUND", "u"},
 		{"/topic/meta/update?topic=t&replicator=2", 400, "INVALID_REQUEST", "than the cluster has nodes"},
-		{"/topic/meta/update?topic=t&replicator=1&retention=3", 400, "INVALID_ARG_RETENTION", "left out"},
+		{"/topic/meta/update?topic=t&replicator=1&retention=long", 400, "INVALID_ARG_RETENTION", "days"},
 		{"/topic/partition/expand?topic=t", 400, "MISSING_ARG_PARTITION_NUM", "partition_num"},
 		{"/topic/partition/expand?topic=u&partition_num=2", 404, "TOPIC_NOT_FOUND", "u"},
 		{"/topic/partition/expand?topic=t&partition_num=6", 400, "INVALID_REQUEST", "whole multiple"},

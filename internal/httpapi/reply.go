@@ -13,7 +13,9 @@ import (
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/controller"
+	"example.com/strand/internal/filter"
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/partition"
 	"example.com/strand/internal/vfs"
 	"example.com/strand/internal/wire"
 )
@@ -97,6 +99,8 @@ var translations = []struct {
 	{catalog.ErrTooFewNodes, http.StatusServiceUnavailable, "TOO_FEW_NODES"},
 	{controller.ErrMemberNotFound, http.StatusNotFound, "MEMBER_NOT_FOUND"},
 	{broker.ErrBadPartition, http.StatusBadRequest, "INVALID_ARG_PARTITION"},
+	{broker.ErrFull, http.StatusTooManyRequests, string(wire.ChannelFull)},
+	{broker.ErrDelay, http.StatusBadRequest, string(wire.BadDelay)},
 	{broker.ErrEmpty, http.StatusBadRequest, "MSG_EMPTY"},
 	{broker.ErrTooBig, http.StatusRequestEntityTooLarge, "MSG_TOO_BIG"},
 	{broker.ErrNotExtended, http.StatusBadRequest, string(wire.ExtNotSupported)},
@@ -104,7 +108,13 @@ var translations = []struct {
 	{message.ErrTraceID, http.StatusBadRequest, string(wire.InvalidTraceID)},
 	{catalog.ErrTopicNotFound, http.StatusNotFound, "TOPIC_NOT_FOUND"},
 	{catalog.ErrChannelNotFound, http.StatusNotFound, "CHANNEL_NOT_FOUND"},
+	{partition.ErrChannelGone, http.StatusNotFound, "CHANNEL_NOT_FOUND"},
 	{catalog.ErrNodeNotFound, http.StatusNotFound, "NODE_NOT_FOUND"},
+	{admin.ErrNoMessage, http.StatusNotFound, "MESSAGE_NOT_FOUND"},
+	{message.ErrStart, http.StatusBadRequest, "INVALID_OFFSET"},
+	{filter.ErrInvalid, http.StatusBadRequest, string(wire.BadFilter)},
+	{partition.ErrBusy, http.StatusServiceUnavailable, string(wire.NotWritable)},
+	{catalog.ErrConflict, http.StatusConflict, "CONFLICT"},
 	{catalog.ErrStale, http.StatusConflict, "CONFLICT"},
 	{catalog.ErrTopicExists, http.StatusConflict, "TOPIC_EXISTS"},
 	{broker.ErrNoDamage, http.StatusConflict, "NO_DAMAGE"},

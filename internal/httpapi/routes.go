@@ -18,6 +18,9 @@ import (
 type Cluster interface {
 	Catalog() *catalog.State
 	Propose(ctx context.Context, cmd catalog.Command) error
+	// Change is Propose, but also waits for the leaders of the topic's partitions.
+	Change(ctx context.Context, topic string, cmd catalog.Command) error
+	Operations
 
 	CreateTopic(ctx context.Context, cmd catalog.CreateTopic) error
 	DeleteTopic(ctx context.Context, topic string) error
@@ -25,7 +28,7 @@ type Cluster interface {
 	EmptyTopic(ctx context.Context, topic string) error
 	PauseTopic(ctx context.Context, topic string, paused bool) error
 
-	CreateChannel(ctx context.Context, topic, channel string) error
+	OpenChannel(ctx context.Context, cmd catalog.CreateChannel) error
 	DeleteChannel(ctx context.Context, topic, channel string) error
 	EmptyChannel(ctx context.Context, topic, channel string) error
 	PauseChannel(ctx context.Context, topic, channel string, paused bool) error
@@ -93,6 +96,8 @@ func newRouter(a *lookupAPI, logger *slog.Logger) router {
 	r.get("/nodes", a.nodes)
 
 	r.post("/topic/create", action(a.createTopic))
+	r.mux.Handler(http.MethodPut, "/topic/create", r.serve(action(a.createTopic)))
+	r.post("/topic/tombstone", a.operation(a.tombstone))
 	r.post("/topic/delete", a.onTopic(a.cluster.DeleteTopic))
 	r.post("/topic/empty", a.onTopic(a.cluster.EmptyTopic))
 	r.post("/topic/pause", a.pauseTopic(true))
@@ -103,12 +108,13 @@ func newRouter(a *lookupAPI, logger *slog.Logger) router {
 	r.post("/channel/unpause", a.pauseChannel(false))
 	r.post("/channel/setorder", a.setOrder)
 	r.post("/channel/skipdamaged", a.onChannel(a.cluster.SkipDamaged))
+	a.routeOperations(r)
 
 	r.get("/cluster/stats", a.clusterStats)
 	r.post("/cluster/node/drain", a.operation(a.drain))
 	r.post("/cluster/node/undrain", a.operation(a.undrain))
 	r.post("/cluster/node/remove", a.operation(a.remove))
-	r.post("/topic/meta/update", a.operation(a.setReplicas))
+	r.post("/topic/meta/update", a.operation(a.updateTopic))
 	r.post("/topic/partition/expand", a.operation(a.expand))
 	r.post("/topic/partition/move", a.operation(a.move))
 	r.post("/topic/partition/unpin", a.operation(a.unpin))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -45,20 +46,51 @@ func (a *lookupAPI) eachPartition(was *catalog.Topic, awaits func(catalog.Roster
 	}
 }
 
-func (a *lookupAPI) setReplicas(r *request, _ time.Time) (gauge, error) {
+// topicSettings are what updateTopic can change.
+var topicSettings = []string{"replicator", "min_in_sync", "retention", "retention_bytes", "extend", "upgradeext", "disable_channel_auto_create"}
+
+func (a *lookupAPI) updateTopic(r *request, _ time.Time) (gauge, error) {
+	// The partitioned dialect's tools send the settings that they leave alone as empty.
+	maps.DeleteFunc(r.query, func(name string, values []string) bool {
+		return values[0] == "" && slices.Contains(topicSettings, name)
+	})
 	name, replicas, minInSync := a.wholeTopic(r), r.count("replicator"), r.count("min_in_sync")
-	for _, fixed := range []string{"retention", "upgradeext", "disable_channel_auto_create"} {
-		if r.query.Get(fixed) != "" {
-			r.refuse(fixed, "left out (it is set when a topic is made)")
-		}
-	}
-	if !r.has("min_in_sync") {
-		r.required("replicator")
+	if !slices.ContainsFunc(topicSettings, r.has) {
+		r.needsOneOf(topicSettings...)
 	}
 	t, err := a.existingTopic(r, name)
 	if err != nil {
 		return nil, err
 	}
+	cmd, measure := r.topicUpdate(t), finished
+	if err = r.err; err == nil && replicas+minInSync > 0 {
+		measure, err = a.setReplicas(r, t, replicas, minInSync)
+	}
+	if err == nil && cmd != (catalog.UpdateTopic{Topic: t.Name, ID: t.ID}) {
+		err = a.cluster.Change(r.Context(), t.Name, cmd)
+	}
+	return measure, err
+}
+
+func (r *request) topicUpdate(t *catalog.Topic) catalog.UpdateTopic {
+	cmd := catalog.UpdateTopic{Topic: t.Name, ID: t.ID, Extend: r.boolean("extend", false)}
+	if r.has("extend") && !cmd.Extend && t.Extended {
+		r.refuse("extend", "true (a topic that may hold headers cannot go back)")
+	}
+	cmd.Extend = r.boolean("upgradeext", false) || cmd.Extend
+	if r.has("retention") {
+		cmd.Retention = new(r.retention())
+	}
+	if r.has("retention_bytes") {
+		cmd.RetentionBytes = new(r.amount("retention_bytes"))
+	}
+	if r.has("disable_channel_auto_create") {
+		cmd.NoAutoChannels = new(r.boolean("disable_channel_auto_create", false))
+	}
+	return cmd
+}
+
+func (a *lookupAPI) setReplicas(r *request, t *catalog.Topic, replicas, minInSync int) (gauge, error) {
 	measure := a.eachPartition(t, placement.Awaits)
 	return func() (progress, error) {
 		if now, err := a.latest(t); err == nil && (cmp.Or(replicas, now.Replicas) != now.Replicas || cmp.Or(minInSync, now.MinInSync) != now.MinInSync) {

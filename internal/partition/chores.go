@@ -85,7 +85,6 @@ func (p *Partition) sweep() {
 	reader := p.files.NewReader()
 	defer reader.Close()
 	p.mu.Lock()
-	defer p.unlockAndConfirm()
 	for worked := true; worked; {
 		worked = false
 		for _, ch := range slices.Clone(p.channels) {
@@ -109,6 +108,7 @@ func (p *Partition) sweep() {
 	for _, ch := range p.channels {
 		p.planChores(ch)
 	}
+	p.unlockAndConfirm()
 }
 
 // pauseChore holds back the chore that ch is being given.

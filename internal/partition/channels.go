@@ -79,6 +79,7 @@ func (p *Partition) progressed(id catalog.ChannelID, progress *channel.Progress)
 func (p *Partition) skipped(id catalog.ChannelID) {
 	if ch := p.byID[id]; ch != nil {
 		ch.withdrawing(ch.window.Skipped)
+		ch.survey = survey{}
 		for o := range ch.recalled {
 			if !ch.window.Has(o) {
 				ch.letGo(o)
@@ -138,6 +139,7 @@ func (p *Partition) reconfigure(ch *liveChannel, spec catalog.Channel) {
 	})
 	if was.Filter != spec.Filter || was.Policy.TTL != spec.Policy.TTL || was.Policy.MaxBytes == 0 && spec.Policy.MaxBytes > 0 {
 		p.siftAgain(ch)
+		ch.survey = survey{}
 	}
 	for _, c := range slices.Clone(ch.consumers) {
 		if err := c.suits(&spec); err != nil {

@@ -19,7 +19,8 @@ type chores struct {
 	tidyShelf          bool  // upkeep wants the index written
 	shelfErr           error // why it cannot be
 
-	refusing bool                      // some channel's length limit can turn publishes away
+	refusing bool // some channel's length limit can turn publishes away
+	inbound  inbound
 	seeking  map[catalog.ChannelID]int // moves that are yet to be committed
 }
 

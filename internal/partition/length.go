@@ -24,9 +24,10 @@ func (p *Partition) roomFor(b *message.Batch, tip segment.Tip) (err error) {
 	for r := range message.Records(b.Records) {
 		bodies, only = bodies+int64(len(r.Body)), catalog.ChannelID(r.Channel)
 	}
+	ahead := p.inbound.between(p.end.Offset, tip.Offset)
 	for _, ch := range p.channels {
-		// What has yet to be weighed counts with its keys and headers.
-		unweighed := int64(tip.Position - min(ch.siftedTo, tip.Position))
+		// What is committed and has yet to be sifted counts with its keys and headers.
+		unweighed := ahead + int64(p.end.Position-min(ch.siftedTo, p.end.Position))
 		if !ch.spec.Policy.Refuses() || only != 0 && only != ch.spec.ID || !ch.exceeds(tip.Offset+message.Offset(b.Count), unweighed+bodies) {
 			continue
 		}
@@ -35,7 +36,36 @@ func (p *Partition) roomFor(b *message.Batch, tip segment.Tip) (err error) {
 			p.mournRefused(ch, b)
 		}
 	}
+	if err == nil {
+		p.inbound.add(tip.Offset, bodies)
+	}
 	return err
+}
+
+// inbound is the size of the bodies in the batches that roomFor has let in.
+type inbound struct {
+	batches []inboundBatch
+	bytes   int64
+}
+
+type inboundBatch struct {
+	offset message.Offset
+	bytes  int64
+}
+
+func (in *inbound) add(o message.Offset, bytes int64) {
+	in.batches, in.bytes = append(in.batches, inboundBatch{o, bytes}), in.bytes+bytes
+}
+
+// between forgets the batches that are committed or were taken back, and returns the size of the rest.
+func (in *inbound) between(committed, tip message.Offset) int64 {
+	for len(in.batches) > 0 && in.batches[0].offset < committed {
+		in.bytes, in.batches = in.bytes-in.batches[0].bytes, in.batches[1:]
+	}
+	for n := len(in.batches) - 1; n >= 0 && in.batches[n].offset >= tip; n-- {
+		in.bytes, in.batches = in.bytes-in.batches[n].bytes, in.batches[:n]
+	}
+	return in.bytes
 }
 
 func (p *Partition) nextCull(ch *liveChannel, _ channel.Now) (time.Duration, bool) {

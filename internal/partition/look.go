@@ -120,7 +120,9 @@ func (p *Partition) Standings(o message.Offset) map[catalog.ChannelID]channel.St
 	standings := map[catalog.ChannelID]channel.Standing{}
 	p.mu.Lock()
 	for _, ch := range p.channels {
-		standings[ch.spec.ID] = ch.window.Standing(o, p.env.Now())
+		if standings[ch.spec.ID] = ch.window.Standing(o, p.env.Now()); ch.overdue.Contains(uint64(o)) {
+			standings[ch.spec.ID] = channel.Standing{State: channel.Queued}
+		}
 	}
 	p.mu.Unlock()
 	for id, s := range standings {
@@ -222,7 +224,7 @@ func (p *Partition) dueInIndex(id catalog.ChannelID, limit int, to map[message.O
 		from = after(found[len(found)-1].Key)
 		err = p.on(id, func(ch *liveChannel) error {
 			for _, m := range found {
-				if ch.cursor.Shelved(m.Offset) && !ch.window.Has(m.Offset) {
+				if ch.cursor.Shelved(m.Offset) && !ch.window.Has(m.Offset) && !ch.overdue.Contains(uint64(m.Offset)) {
 					to[m.Offset] = channel.Standing{State: channel.Delayed, Deliveries: m.Attempts, Due: m.Due}
 				}
 			}

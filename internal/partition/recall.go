@@ -38,6 +38,7 @@ type recaller struct {
 	recallAt   int64 // when the next is due, or earlier
 	// reshelved is the messages put since the last flush began, of which a scan may find an older version.
 	reshelved roaring64.Bitmap
+	survey
 }
 
 func (r *recaller) charge(m *delay.Message, sign int64) {
@@ -81,6 +82,9 @@ func (p *Partition) shelved(id catalog.ChannelID, k delay.Key) {
 		ch.letGo(k.Offset)
 		ch.reshelved.Add(uint64(k.Offset))
 		ch.lookBack(k, ch.dueAt(k))
+		if k.Compare(ch.surveyFrom) < 0 {
+			ch.surveyFrom = k
+		}
 	}
 }
 
@@ -99,7 +103,11 @@ func (p *Partition) nextRecall(ch *liveChannel, now channel.Now) (time.Duration,
 // tendShelf has the index written, or deleted if it is empty.
 func (p *Partition) tendShelf(log segment.Extent) {
 	p.index.keepUp(p.end.Index, log)
-	if exists, behind := p.index.status(); behind || exists && !p.state.hasShelved() {
+	surveys := false
+	for _, ch := range p.channels {
+		surveys = p.planSurvey(ch) || surveys
+	}
+	if exists, behind := p.index.status(); surveys || behind || exists && !p.state.hasShelved() {
 		p.tidyShelf = true
 		p.startShelver()
 	}
@@ -121,7 +129,8 @@ func (p *Partition) runShelver() {
 			wait, ok := p.nextRecall(ch, now)
 			return !ok || wait > 0
 		})
-		if p.tidyShelf = false; len(due) == 0 && !tidy && (p.shelfErr != nil || p.index.waiting() < flushBytes) {
+		surveys := slices.ContainsFunc(p.channels, func(ch *liveChannel) bool { return ch.surveyTurns > 0 })
+		if p.tidyShelf = false; len(due) == 0 && !tidy && !surveys && (p.shelfErr != nil || p.index.waiting() < flushBytes) {
 			break
 		}
 		p.syncShelf(due, tidy)
@@ -160,6 +169,11 @@ func (p *Partition) syncShelf(due []*liveChannel, tidy bool) {
 	for i, ch := range due {
 		if p.runs(ch) {
 			p.recall(ch, from[i])
+		}
+	}
+	for _, ch := range slices.Clone(p.channels) {
+		if ch.surveyTurns > 0 && p.runs(ch) {
+			p.survey(ch)
 		}
 	}
 	for _, ch := range p.channels {
@@ -223,6 +237,7 @@ func (ch *liveChannel) takeBack(m delay.Message, now channel.Now) {
 		ch.recalled = map[message.Offset]*delay.Message{}
 	}
 	ch.recalled[m.Offset] = &m
+	ch.overdue.Remove(uint64(m.Offset))
 	if ch.charge(&m, 1); ch.expiry(m.Time, r) <= now.Wall {
 		ch.window.Expire(&ref)
 	}

@@ -65,7 +65,9 @@ func (p *Partition) Stats() Stats {
 			LostDelayed: len(p.lostTo(ch)), Consumers: len(ch.consumers), DeadErr: ch.deadErr, Departures: ch.window.Departures(),
 		}
 		waiting, _ := ch.window.Length(limit)
-		if c.Depth = uint64(waiting) + uint64(c.Recalled); c.Consumers == 0 {
+		overdue := int(ch.overdue.GetCardinality())
+		c.Deferred, c.Indexed = c.Deferred-overdue, c.Indexed-overdue
+		if c.Depth = uint64(waiting) + uint64(c.Recalled+overdue); c.Consumers == 0 {
 			c.Unused = time.Duration(p.env.Now().Mono - ch.idleSince)
 		}
 		if c.OverBudget {

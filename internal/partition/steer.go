@@ -154,10 +154,14 @@ func (p *Partition) SteerDelayed(id catalog.ChannelID, a Action, end message.Off
 		if ch.sifted < min(end, p.limit()) && p.maySift(ch) || ch.sifted < min(end, p.limit()) && a == Skip && ch.window.HasShelving() {
 			return ErrBusy
 		}
-		n = ch.window.Stats().Deferred
+		n = ch.window.Stats().Deferred - int(ch.overdue.GetCardinality())
 		var change []byte
 		if a == Skip {
-			change = channel.AppendOffsets(appendChange(nil, changeUnshelve, id), ch.window.DropDelayed())
+			spared := ch.window.DropDelayed()
+			for it := ch.overdue.Iterator(); it.HasNext(); {
+				spared = append(spared, message.Offset(it.Next()))
+			}
+			change = channel.AppendOffsets(appendChange(nil, changeUnshelve, id), spared)
 		} else {
 			change = codec.Append(appendChange(nil, changeRelease, id), p.limit())
 		}

@@ -183,7 +183,7 @@ func (c *conn) command() error {
 	case "MPUB_EXT":
 		return c.publish(form{verb: "MPUB_EXT", headers: true, multi: true}, args)
 	case "DPUB":
-		return wire.Errorf(wire.DpubFailed, "delayed publishing is not supported")
+		return c.publishDelayed(args)
 	case "IDENTIFY":
 		return c.identify()
 	case "AUTH":
@@ -201,6 +201,8 @@ func (c *conn) command() error {
 			return c.publishBatch(args)
 		case wire.CmdFinBatch:
 			return c.finishBatch()
+		case wire.CmdReject:
+			return c.reject()
 		case wire.CmdRoute:
 			return c.route(args)
 		case wire.CmdSubBatch:

@@ -2,6 +2,7 @@ package nsqserver
 
 import (
 	"errors"
+	"strings"
 
 	"example.com/strand/internal/admin"
 	"example.com/strand/internal/broker"
@@ -14,53 +15,63 @@ import (
 type errorStyle struct {
 	dialect  dialect
 	fallback wire.Code // for an error that has no code of its own
+	brittle  bool      // the client cannot go on after any error
+}
+
+func (c *conn) style(fallback wire.Code) errorStyle {
+	// pynsq fails every pending publish on one error, and would then match their answers to later ones.
+	return errorStyle{c.dialect, fallback, strings.HasPrefix(c.client.UserAgent, "pynsq")}
 }
 
 var codes = []struct {
 	err  error
 	code wire.Code
-	from dialect // earlier dialects do not know the code, and get the fallback
-	// fatal closes a partitioned connection. Every error closes a classic
-	// one, and none of these a native one.
-	fatal bool
+	from dialect // earlier dialects do not know the code, and look further
+	open dialect // the connection closes in earlier dialects
 }{
-	{broker.ErrBadTopic, wire.BadTopic, classic, true},
-	{broker.ErrBadChannel, wire.BadChannel, classic, true},
-	{broker.ErrBadPartition, wire.BadPartition, classic, true},
-	{broker.ErrEmpty, wire.BadMessage, classic, true},
-	{broker.ErrTooBig, wire.BadMessage, classic, true},
-	{message.ErrMalformed, wire.BadBody, classic, true},
-	{message.ErrHeaders, wire.InvalidJSONHeader, classic, false},
-	{message.ErrTraceID, wire.InvalidTraceID, classic, false},
-	{broker.ErrNotExtended, wire.ExtNotSupported, classic, false},
-	{catalog.ErrTopicNotFound, wire.TopicNotExist, classic, false},
-	{catalog.ErrChannelNotFound, wire.ChannelNotRegistered, partitioned, true},
-	{broker.ErrUnavailable, wire.NotWritable, partitioned, false},
-	{broker.ErrNotWritable, wire.NotWritable, partitioned, false},
-	{admin.ErrUnavailable, wire.NotWritable, partitioned, false},
-	{broker.ErrNotLeader, wire.NotLeader, partitioned, false},
-	{broker.ErrRegrown, wire.StaleRoute, native, false},
+	{broker.ErrBadTopic, wire.BadTopic, classic, native},
+	{broker.ErrBadChannel, wire.BadChannel, classic, native},
+	{broker.ErrBadPartition, wire.BadPartition, classic, native},
+	{broker.ErrEmpty, wire.BadMessage, classic, partitioned},
+	{broker.ErrTooBig, wire.BadMessage, classic, partitioned},
+	{message.ErrMalformed, wire.BadBody, classic, partitioned},
+	{message.ErrHeaders, wire.InvalidJSONHeader, classic, partitioned},
+	{message.ErrTraceID, wire.InvalidTraceID, classic, partitioned},
+	{broker.ErrNotExtended, wire.ExtNotSupported, classic, partitioned},
+	{broker.ErrDelay, wire.BadDelay, partitioned, partitioned},
+	{broker.ErrDelay, wire.Invalid, classic, classic},
+	{broker.ErrFull, wire.ChannelFull, classic, classic},
+	{broker.ErrFilter, wire.FilterMismatch, classic, partitioned},
+	{broker.ErrNotSole, wire.NotSole, classic, partitioned},
+	{message.ErrStart, wire.BadOffset, classic, partitioned},
+	{catalog.ErrTopicNotFound, wire.TopicNotExist, classic, partitioned},
+	{catalog.ErrChannelNotFound, wire.ChannelNotRegistered, partitioned, native},
+	{broker.ErrUnavailable, wire.NotWritable, partitioned, partitioned},
+	{broker.ErrNotWritable, wire.NotWritable, partitioned, partitioned},
+	{admin.ErrUnavailable, wire.NotWritable, partitioned, partitioned},
+	{broker.ErrNotLeader, wire.NotLeader, partitioned, partitioned},
+	{broker.ErrRegrown, wire.StaleRoute, native, native},
 	// A stock producer looks the topic up again, and its next connection is younger than the growth.
-	{broker.ErrRegrown, wire.NotLeader, partitioned, true},
-	{broker.ErrDiskFull, wire.DiskFull, native, false},
-	{broker.ErrSequence, wire.BadSequence, native, false},
+	{broker.ErrRegrown, wire.NotLeader, partitioned, native},
+	{broker.ErrDiskFull, wire.DiskFull, native, native},
+	{broker.ErrSequence, wire.BadSequence, native, native},
 }
 
-// refusal translates an error of the broker's.
+// refusal translates an error of the broker's. A refused subscription closes its connection, fatal or not.
 func (s errorStyle) refusal(err error) (refusal *wire.Error, fatal bool) {
-	code := s.fallback
+	code, open := s.fallback, partitioned
 	for _, c := range codes {
 		if s.dialect >= c.from && errors.Is(err, c.err) {
-			code, fatal = c.code, c.fatal
+			code, open = c.code, c.open
 			break
 		}
 	}
-	return &wire.Error{Code: code, Text: err.Error()}, s.dialect == classic || s.dialect == partitioned && fatal
+	return &wire.Error{Code: code, Text: err.Error()}, s.dialect < open || s.brittle
 }
 
 // refuse answers a command that failed. It returns the refusal if that ends the connection.
 func (c *conn) refuse(fallback wire.Code, err error) error {
-	refusal, fatal := errorStyle{c.dialect, fallback}.refusal(err)
+	refusal, fatal := c.style(fallback).refusal(err)
 	if fatal {
 		return refusal
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
 	"example.com/strand/internal/node"
 	"example.com/strand/internal/nsqserver"
 	"example.com/strand/internal/wire"
@@ -42,6 +43,9 @@ func FuzzConnection(f *testing.F) {
 		identify(`{"feature_negotiation":true,"sample_rate":50}`) + "SUB t c\nRDY 5\nFIN 0000000000000001\nCLS\n",
 		identify(`{"extend_support":true}`) + "SUB_ORDERED t c 0\nRDY 2\nTOUCH " + id + "\nREQ " + id + " 1\nFIN " + id + "\n",
 		asNative + "ROUTE t plain\n" + pubBatch("t 0", route, 1, 1, record("x")) + "SUB_BATCH t c plain\nRDY 9\n" + cmd("FIN_BATCH", span(1, 2)),
+		cmd("DPUB t 1", "x") + cmd("PUB_EXT t 0", ext(`{"##delay":1,"##ttl":"9","##client_dispatch_tag":"a"}`, "x")),
+		identify(`{"desired_tag":"a","ext_filter":`+isEU+`}`) + "SUB_ADVANCED t c 0 timestamp:1\nRDY 1\n",
+		asNative + "SUB_BATCH t c plain start\nRDY 1\n" + reject(1, message.Rejection{Detail: "why"}),
 	} {
 		f.Add([]byte(seed))
 	}

@@ -3,8 +3,11 @@ package nsqserver_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,14 +16,18 @@ import (
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/node"
+	"example.com/strand/internal/partition"
 )
 
 // patience bounds every wait. Only a failing test uses it up.
 const patience = 20 * time.Second
 
 func TestMain(m *testing.M) {
-	// The fuzzing engine leaves its signal handler running.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.NotifyContext.func1"))
+	goleak.VerifyTestMain(m,
+		// The fuzzing engine leaves its signal handler running.
+		goleak.IgnoreAnyFunction("os/signal.NotifyContext.func1"),
+		// A refused consumer of Youzan's sleeps for a minute before it notices that it was stopped.
+		goleak.IgnoreAnyFunction("github.com/youzan/go-nsq.(*Consumer).onConnClose.func2"))
 }
 
 // server is a real node on a test's own folder.
@@ -90,6 +97,27 @@ func (s *server) consumers(topic string) (all []broker.ConsumerStats) {
 		}
 	}
 	return all
+}
+
+// channelStats describes a channel on partition 0.
+func (s *server) channelStats(topic, channel string) partition.ChannelStats {
+	t := s.Broker().Stats(topic)[0]
+	ch, _ := t.Spec.Channel(channel)
+	return t.Partitions[0].Channels[ch.ID]
+}
+
+// post makes an operator's call.
+func (s *server) post(path, body string) {
+	s.t.Helper()
+	req, err := http.NewRequest(http.MethodPost, "http://"+s.HTTPAddress()+path, strings.NewReader(body))
+	must(s.t, err)
+	req.Close = true
+	resp, err := http.DefaultClient.Do(req)
+	must(s.t, err)
+	defer resp.Body.Close()
+	if text, err := io.ReadAll(resp.Body); err != nil || resp.StatusCode != http.StatusOK {
+		s.t.Fatalf("%s: %s %s %v", path, resp.Status, text, err)
+	}
 }
 
 // awaitReady waits until n subscriptions to topic have a RDY.

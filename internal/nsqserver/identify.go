@@ -9,6 +9,8 @@ import (
 	"net"
 	"time"
 
+	"example.com/strand/internal/filter"
+	"example.com/strand/internal/message"
 	"example.com/strand/internal/wire"
 )
 
@@ -19,6 +21,7 @@ type session struct {
 	heartbeat  time.Duration // zero if off
 	msgTimeout time.Duration // zero for the default
 	headers    bool          // the client wants them delivered
+	filter     *filter.Filter
 }
 
 func (c *conn) identify() error {
@@ -34,6 +37,9 @@ func (c *conn) identify() error {
 		return wire.Errorf(wire.BadBody, "IDENTIFY is not the JSON expected: %v", err)
 	}
 	if err := c.checkIdentify(&id); err != nil {
+		return err
+	}
+	if err := c.noteSelection(&id); err != nil {
 		return err
 	}
 
@@ -107,15 +113,22 @@ func (c *conn) checkIdentify(id *wire.Identify) error {
 	if id.SampleRate < 0 || id.SampleRate > 99 {
 		return wire.Errorf(wire.BadBody, "IDENTIFY sample_rate %d is outside 0 to 99", id.SampleRate)
 	}
-	// Ignoring these would hand the client messages that it asked not to get.
-	if tag := string(id.DesiredTag); tag != "" && tag != `""` && tag != "null" {
-		return wire.Errorf(wire.BadBody, "IDENTIFY desired_tag is not supported")
+	return nil
+}
+
+// noteSelection reads which messages the client wants. A fault closes the
+// connection, as a SUB sent behind it would bring messages that it asked not to get.
+func (c *conn) noteSelection(id *wire.Identify) (err error) {
+	var tag string
+	if id.DesiredTag != nil && json.Unmarshal(id.DesiredTag, &tag) != nil {
+		return wire.Errorf(wire.BadBody, "IDENTIFY desired_tag must be a string")
 	}
-	var filter struct {
-		Key string `json:"filter_ext_key"`
+	if err := message.CheckTag(tag); err != nil {
+		return wire.Errorf(wire.BadBody, "IDENTIFY desired_tag: %v", err)
 	}
-	if id.ExtFilter != nil && (json.Unmarshal(id.ExtFilter, &filter) != nil || filter.Key != "") {
-		return wire.Errorf(wire.BadBody, "IDENTIFY ext_filter is not supported")
+	c.client.Tag = tag
+	if c.session.filter, err = filter.Parse(id.ExtFilter); err != nil {
+		return wire.Errorf(wire.BadFilter, "IDENTIFY ext_filter: %v", err)
 	}
 	return nil
 }
@@ -129,7 +142,7 @@ func (c *conn) features(id *wire.Identify) *wire.Features {
 		return min(max(cmp.Or(asked, usual), least), most)
 	}
 	f := &wire.Features{
-		MaxRdyCount: c.limits.MaxRdyCount, Version: c.config.Version, SampleRate: id.SampleRate,
+		MaxRdyCount: c.limits.MaxRdyCount, Version: c.config.Version, SampleRate: id.SampleRate, DesiredTag: c.client.Tag,
 		MaxMsgTimeout: c.limits.MaxMsgTimeout.Milliseconds(), MsgTimeout: cmp.Or(id.MsgTimeout, c.limits.MsgTimeout.Milliseconds()),
 		Snappy: id.Snappy && c.config.Snappy, Deflate: id.Deflate && c.config.Deflate,
 		DeflateLevel: min(cmp.Or(max(id.DeflateLevel, 0), 6), c.config.MaxDeflateLevel), MaxDeflateLevel: c.config.MaxDeflateLevel,
@@ -137,6 +150,7 @@ func (c *conn) features(id *wire.Identify) *wire.Features {
 	}
 	if c.dialect == native {
 		f.Strand, f.MaxMsgSize, f.MaxBodySize = wire.Version, c.limits.MaxMsgSize, c.limits.MaxBodySize
+		f.MaxReqTimeout = c.limits.MaxReqTimeout.Milliseconds()
 	}
 	return f
 }

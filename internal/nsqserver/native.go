@@ -25,7 +25,7 @@ func (c *conn) publishBatch(args [][]byte) error {
 		return err
 	}
 	// One message of the largest size must fit, whatever the limit on a batch.
-	const recordOverhead = message.MaxKeyBytes + message.MaxHeadersBytes + 32
+	const recordOverhead = message.MaxKeyBytes + message.MaxHeadersBytes + 64
 	size, err := c.readSize(wire.CmdPubBatch, wire.BatchHeaderBytes+c.limits.MaxBodySize+recordOverhead, wire.BadBody)
 	if err != nil {
 		return err
@@ -45,16 +45,20 @@ func (c *conn) publishBatch(args [][]byte) error {
 	if err != nil {
 		return c.refuse(wire.PubFailed, err)
 	}
-	slot := c.replies.add(reply{wantReceipt: true, waiting: true, bytes: size, style: errorStyle{native, wire.PubFailed}})
+	slot := c.replies.add(reply{wantReceipt: true, waiting: true, bytes: size, style: c.style(wire.PubFailed)})
 	return refuseIn(slot, c.publisher.PublishAsIs(t, number, batch, slot))
 }
 
 func (c *conn) subscribeBatch(args [][]byte) error {
+	args, start, err := cutStart(args)
+	if err != nil {
+		return err
+	}
 	ordered, err := wantsOrder(wire.CmdSubBatch, args, 3)
 	if err != nil {
 		return err
 	}
-	req := broker.Request{Topic: string(args[0]), Channel: string(args[1]), Partition: message.AnyPartition, Ordered: ordered}
+	req := broker.Request{Topic: string(args[0]), Channel: string(args[1]), Partition: message.AnyPartition, Ordered: ordered, Start: start}
 	err = c.subscribe(req, &nativeOutlet{c: c})
 	if err == nil {
 		c.routes.watch(c.sub.Topic(), wire.Route{})
@@ -79,5 +83,23 @@ func (c *conn) finishBatch() error {
 		c.notInFlight(wire.FinFailed, strays[0])
 	}
 	c.fins = spans[:0]
+	return nil
+}
+
+func (c *conn) reject() error {
+	if c.sub == nil {
+		return wire.Errorf(wire.Invalid, "cannot %s before subscribing", wire.CmdReject)
+	}
+	body, err := c.borrowBody(wire.CmdReject, wire.MaxRejectBytes)
+	if err != nil {
+		return err
+	}
+	id, rejection, err := wire.ParseReject(body)
+	if err != nil {
+		return wire.Errorf(wire.BadBody, "%v", err)
+	}
+	if rejection.Delay = min(rejection.Delay, c.limits.MaxReqTimeout); !c.sub.Reject(id, rejection) {
+		c.notInFlight(wire.ReqFailed, id)
+	}
 	return nil
 }

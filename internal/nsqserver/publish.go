@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -20,6 +19,8 @@ import (
 type form struct {
 	verb                  string
 	multi, trace, headers bool
+	delayed               bool
+	delay                 string // as DPUB gave it
 }
 
 // prefixBytes is the most that may precede a message's body in its payload.
@@ -46,18 +47,13 @@ func (f form) decode(payload []byte) (r message.Record, err error) {
 		}
 		end := 2 + int(binary.BigEndian.Uint16(payload))
 		err, payload = r.SetHeaders(payload[2:end]), payload[end:]
+	case f.delayed:
+		if r.Delay, err = message.ParseMillis(f.delay); err != nil {
+			err = fmt.Errorf("%w: %w", broker.ErrDelay, err)
+		}
 	}
 	r.Body = payload
 	return r, err
-}
-
-// namesTrace reports whether headers have a trace id, even one of zero.
-func namesTrace(headers []byte) bool {
-	if !bytes.Contains(headers, []byte(message.HeaderTraceID)) {
-		return false // spares nearly every publish a second parse
-	}
-	var fields map[string]json.RawMessage
-	return json.Unmarshal(headers, &fields) == nil && fields[message.HeaderTraceID] != nil
 }
 
 // target reads the "topic [partition]" of a publish into c.topic and its result.
@@ -88,6 +84,14 @@ func (c *conn) partition(args [][]byte) (message.Partition, error) {
 	return message.Partition(n), nil
 }
 
+// publishDelayed is "DPUB topic milliseconds".
+func (c *conn) publishDelayed(args [][]byte) error {
+	if len(args) != 2 {
+		return wire.Errorf(wire.Invalid, "DPUB takes a topic and a delay")
+	}
+	return c.publish(form{verb: "DPUB", delayed: true, delay: string(args[1])}, args[:1])
+}
+
 func (c *conn) publish(f form, args [][]byte) error {
 	if f.trace || f.headers {
 		c.sawPartitioned()
@@ -96,7 +100,7 @@ func (c *conn) publish(f form, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	answer := reply{data: wire.OK, wantReceipt: f.trace, waiting: true, style: errorStyle{c.dialect, wire.PubFailed}}
+	answer := reply{data: wire.OK, wantReceipt: f.trace, waiting: true, style: c.style(wire.PubFailed)}
 	var batch message.Batch
 	var invalid error // the whole body is read first, so that the connection can go on
 	add := func(payload []byte) {
@@ -104,7 +108,7 @@ func (c *conn) publish(f form, args [][]byte) error {
 		batch.Add(&r)
 		if invalid = cmp.Or(invalid, err); !f.multi {
 			answer.trace = r.TraceID
-			answer.wantReceipt = f.trace || r.TraceID != 0 || namesTrace(r.Headers)
+			answer.wantReceipt = f.trace || r.TraceID != 0 || message.NamesTrace(r.Headers)
 		}
 	}
 
@@ -112,6 +116,8 @@ func (c *conn) publish(f form, args [][]byte) error {
 	limit, code := maxPayload, wire.BadMessage
 	if f.multi {
 		limit, code, answer.style.fallback = c.limits.MaxBodySize, wire.BadBody, wire.MpubFailed
+	} else if f.delayed {
+		answer.style.fallback = wire.DpubFailed
 	}
 	size, err := c.readSize(f.verb, limit, code)
 	if refusal, ok := errors.AsType[*wire.Error](err); ok && size < 1 && c.dialect == partitioned {
@@ -120,7 +126,7 @@ func (c *conn) publish(f form, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	const recordOverhead = 8
+	const recordOverhead = 16
 	batch.Records = make([]byte, 0, size+recordOverhead)
 	if f.multi {
 		err = wire.ReadMultiBody(c.in, limit, maxPayload, add)

@@ -56,6 +56,9 @@ func (s *Server) routeOf(t *broker.Topic) wire.Route {
 		Topic: spec.Name, ID: wire.NewRouteID(uint64(spec.ID), len(spec.Partitions)), Revision: uint64(revision),
 		Ordered: spec.Ordered, Extended: spec.Extended, Leaders: make([]string, len(spec.Partitions)),
 	}
+	r.Unshared = slices.ContainsFunc(spec.Channels, func(ch catalog.Channel) bool {
+		return ch.Policy.Limited() && ch.Policy.Overflow == catalog.RefuseAndDeadLetter
+	})
 	addresses := map[catalog.NodeID]string{}
 	for _, n := range s.broker.Catalog().Nodes() {
 		if n.ID != self {

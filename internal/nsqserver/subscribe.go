@@ -1,10 +1,12 @@
 package nsqserver
 
 import (
+	"bytes"
 	"context"
 	"strconv"
 
 	"example.com/strand/internal/broker"
+	"example.com/strand/internal/message"
 	"example.com/strand/internal/wire"
 )
 
@@ -18,8 +20,12 @@ func (c *conn) subscribeStock(verb string, args [][]byte) error {
 	if len(args) < 2 {
 		return wire.Errorf(wire.Invalid, "%s needs a topic and a channel", verb)
 	}
-	if len(args) > 3 {
-		return wire.Errorf(wire.Invalid, "%s from a chosen offset is not supported", verb)
+	if len(args) > 3 && verb != verbSubAdvanced {
+		return wire.Errorf(wire.Invalid, "%s takes no start offset; %s does", verb, verbSubAdvanced)
+	}
+	args, start, err := cutStart(args)
+	if err != nil {
+		return err
 	}
 	if verb != verbSub {
 		c.sawPartitioned()
@@ -33,8 +39,22 @@ func (c *conn) subscribeStock(verb string, args [][]byte) error {
 		return wire.Errorf(wire.Invalid, "%s cannot sample", verb)
 	}
 	format := messageFormat{hexIDs: c.dialect == classic, headers: c.session.headers, position: verb != verbSub}
-	req := broker.Request{Topic: string(args[0]), Channel: string(args[1]), Partition: number, Ordered: ordered, Sequential: ordered}
+	req := broker.Request{Topic: string(args[0]), Channel: string(args[1]), Partition: number, Ordered: ordered, Sequential: ordered, Start: start}
 	return c.subscribe(req, stockOutlet{c, format})
+}
+
+// cutStart takes off the start offset that may follow a subscription's three arguments.
+func cutStart(args [][]byte) (rest [][]byte, start message.Start, err error) {
+	if len(args) <= 3 {
+		return args, start, nil
+	}
+	// Youzan's client sends an empty word for an offset that was never set.
+	if text := bytes.Join(args[3:], []byte(" ")); len(text) > 0 {
+		if start, err = message.ParseStart(string(text)); err != nil {
+			return nil, start, wire.Errorf(wire.BadOffset, "%v", err)
+		}
+	}
+	return args[:3], start, nil
 }
 
 func (c *conn) subscribe(req broker.Request, out outlet) error {
@@ -45,8 +65,8 @@ func (c *conn) subscribe(req broker.Request, out outlet) error {
 		return wire.Errorf(wire.Invalid, "cannot subscribe with heartbeats off")
 	}
 	client := c.client
-	req.Timeout, req.Client = c.session.msgTimeout, &client
-	style := errorStyle{c.dialect, wire.SubFailed}
+	req.Timeout, req.Client, req.Tag, req.Filter = c.session.msgTimeout, &client, client.Tag, c.session.filter
+	style := c.style(wire.SubFailed)
 	sub, err := c.broker.Subscribe(context.Background(), req)
 	if err != nil {
 		refusal, _ := style.refusal(err)

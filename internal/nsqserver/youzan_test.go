@@ -12,6 +12,7 @@ import (
 	"example.com/strand/clients/nsq"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/wire"
 )
 
 func youzanConfig(adjust ...func(*youzan.Config)) *youzan.Config {
@@ -34,17 +35,61 @@ func (s *server) youzanProducer(adjust ...func(*youzan.Config)) *youzan.TopicPro
 	return p
 }
 
-// youzanConsumer finishes the messages of topic t, and passes them on.
-func (s *server) youzanConsumer(channel string, adjust ...func(*youzan.Config)) (stop func(), _ <-chan *youzan.Message) {
+// newYouzanConsumer returns a consumer of topic t, yet to connect.
+func (s *server) newYouzanConsumer(channel string, handlers int, handle youzan.HandlerFunc, adjust ...func(*youzan.Config)) *youzan.Consumer {
 	c, err := youzan.NewConsumer("t", channel, youzanConfig(adjust...))
 	must(s.t, err)
 	c.SetLogger(nil, youzan.LogLevelError)
+	c.AddConcurrentHandlers(handle, handlers)
+	s.t.Cleanup(func() { s.stopYouzan(c) })
+	return c
+}
+
+func (s *server) stopYouzan(c *youzan.Consumer) { c.Stop(); receive(s.t, c.StopChan) }
+
+// youzanHandler has handle take one message at a time.
+func (s *server) youzanHandler(channel string, handle youzan.HandlerFunc, adjust ...func(*youzan.Config)) {
+	must(s.t, s.newYouzanConsumer(channel, 1, handle, adjust...).ConnectToNSQLookupd(s.HTTPAddress()))
+}
+
+// youzanConsumer finishes the messages of topic t, and passes them on.
+func (s *server) youzanConsumer(channel string, adjust ...func(*youzan.Config)) (stop func(), _ <-chan *youzan.Message) {
 	messages := make(chan *youzan.Message, 1000)
-	c.AddConcurrentHandlers(youzan.HandlerFunc(func(m *youzan.Message) error { messages <- m; return nil }), 4)
-	stop = func() { c.Stop(); receive(s.t, c.StopChan) }
-	s.t.Cleanup(stop)
+	c := s.newYouzanConsumer(channel, 4, func(m *youzan.Message) error { messages <- m; return nil }, adjust...)
 	must(s.t, c.ConnectToNSQLookupd(s.HTTPAddress()))
-	return stop, messages
+	return func() { s.stopYouzan(c) }, messages
+}
+
+// logLines drops what it has no room for.
+type logLines chan string
+
+func (l logLines) Output(_ int, line string) error {
+	select {
+	case l <- line:
+	default:
+	}
+	return nil
+}
+
+// awaitYouzanRefusal subscribes to channel c on partition 0, and waits for the client to log code.
+func (s *server) awaitYouzanRefusal(code wire.Code, prepare func(*youzan.Consumer)) {
+	s.t.Helper()
+	c, lines := s.newYouzanConsumer("c", 1, func(m *youzan.Message) error {
+		s.t.Errorf("a refused consumer got %q", m.Body)
+		return nil
+	}, enableTrace), make(logLines, 100)
+	c.SetLogger(lines, youzan.LogLevelError)
+	prepare(c)
+	must(s.t, c.ConnectToNSQD(s.TCPAddress(), 0))
+	for !strings.Contains(receive(s.t, lines), string(code)) {
+	}
+	s.stopYouzan(c)
+}
+
+func publishExt(t *testing.T, p *youzan.TopicProducerMgr, body string, ext *youzan.MsgExt) {
+	t.Helper()
+	_, _, _, err := p.PublishWithJsonExt("t", []byte(body), ext)
+	must(t, err)
 }
 
 func youzanBodies(t *testing.T, messages <-chan *youzan.Message, n int) (bodies []string) {

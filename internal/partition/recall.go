@@ -91,7 +91,8 @@ func (p *Partition) shelved(id catalog.ChannelID, k delay.Key) {
 func (p *Partition) released(id catalog.ChannelID) {
 	if ch := p.byID[id]; ch != nil {
 		ch.window.Released()
-		ch.recallAt = 0
+		ch.recallAt, ch.surveyTurns = 0, turnsPerSurvey
+		p.startShelver()
 	}
 }
 

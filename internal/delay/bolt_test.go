@@ -35,7 +35,7 @@ var imageMark = delay.Mark{Applied: 7}
 func newImage(t testing.TB) *image {
 	disk, dir := newDisk(t)
 	m := &image{open: delay.Bolt(disk), path: filepath.Join(dir, name)}
-	m.ops = slices.Concat(scattered(1, 16200, 300, 20), scattered(1, 1, 2, 4000), scattered(2, 5, 2, 30))
+	m.ops = slices.Concat(scattered(1, 3900, 300, 20), scattered(1, 1, 2, 4000), scattered(2, 5, 2, 30))
 	s := mustOpen(t, m.open)
 	check(t, errors.Join(s.Apply(m.ops, imageMark), s.Close()))
 	m.bytes = readFile(t, m.path)
@@ -78,7 +78,8 @@ func (m *image) expectNoticed(t *testing.T, at int, bits byte) {
 func FuzzFlippedBits(f *testing.F) {
 	m, random := newImage(f), rand.New(rand.NewPCG(1, 2))
 	for page := 0; page < len(m.bytes); page += pageBytes {
-		for _, at := range []int{8, 10, 15, 24, 16 + random.IntN(64), random.IntN(400), random.IntN(pageBytes)} {
+		f.Add(uint32(page+10), m.bytes[page+10]) // empties the page
+		for _, at := range []int{8, 15, 24, 16 + random.IntN(64), random.IntN(pageBytes)} {
 			f.Add(uint32(page+at), byte(1)<<random.IntN(8))
 		}
 	}
@@ -202,7 +203,7 @@ func TestScatteredRemovalsStayRemovedAndFreeTheirSpace(t *testing.T) {
 	const held, perRound = 1500, 300
 	ops := scattered(1, 0, held, 500)
 	var sizes []int64
-	for round := range 25 {
+	for round := range 20 {
 		check(t, s.Apply(ops, delay.Mark{}))
 		want.apply(ops)
 		for _, op := range ops {

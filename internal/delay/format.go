@@ -44,7 +44,7 @@ const (
 	// The order is kept in lanes, which a scan merges. Neighbouring offsets share one, so
 	// a run of new messages dirties one lane's pages, however their times are scattered.
 	lanes       = 128
-	laneOffsets = 1 << 14
+	laneOffsets = 1 << 12
 )
 
 var (

@@ -182,7 +182,8 @@ func (c *checker) tree(id pageID, allLeaves bool) (leaf bool, err error) {
 }
 
 func (c *checker) leaf(p page) (err error) {
-	if p.flags() != leafFlag || !p.packed() {
+	// Only a bucket that lies within its parent can be empty.
+	if p.flags() != leafFlag || !p.packed() || (p.count() == 0 && len(p) > pageHeadBytes) {
 		return damagef("page %d is not a good leaf", p.id())
 	}
 	for i := 0; i < p.count() && err == nil; i++ {

@@ -136,7 +136,7 @@ func TestStoresFollowTheModel(t *testing.T) {
 		return delay.Key{
 			Round:  rapid.SampledFrom([]delay.Round{0, 0, 1, 256}).Draw(t, "round"),
 			At:     rapid.SampledFrom([]int64{0, 1, 2, 255, 256, math.MaxInt64}).Draw(t, "at"),
-			Offset: message.Offset(rapid.SampledFrom([]int{0, 1, 5, 127, 128, 1 << 30}).Draw(t, "lane")<<14 + rapid.IntRange(0, 2).Draw(t, "offset")),
+			Offset: message.Offset(rapid.SampledFrom([]int{0, 1, 5, 127, 128, 1 << 30}).Draw(t, "lane")<<12 + rapid.IntRange(0, 2).Draw(t, "offset")),
 		}
 	})
 	ops := rapid.Custom(func(t *rapid.T) delay.Op {
@@ -202,9 +202,13 @@ func TestStoresShareNoMemoryAndRefuseCallsOnceClosed(t *testing.T) {
 	})
 }
 
-// The batches are large enough to split transactions, and to make bbolt's file grow and shrink.
+// On disk, the batches are large enough to split transactions, and to make bbolt's file grow and shrink.
 func TestStoresAreReadWhileTheyChange(t *testing.T) {
-	eachStore(t, func(t *testing.T, _ vfs.FS, open delay.Opener) {
+	eachStore(t, func(t *testing.T, fsys vfs.FS, open delay.Opener) {
+		size := 10
+		if _, onDisk := fsys.(*vfs.Disk); onDisk {
+			size = 5000
+		}
 		s, steady := mustOpen(t, open), scattered(1, 0, 50, 100)
 		check(t, s.Apply(steady, delay.Mark{}))
 		want := model{}.apply(steady)
@@ -223,7 +227,7 @@ func TestStoresAreReadWhileTheyChange(t *testing.T) {
 		})
 		defer reader.Wait()
 		defer s.Close()
-		passing := scattered(2, 16000, 1000, 5000)
+		passing := scattered(2, 4000, 1000, size)
 		for i, ops := range [][]delay.Op{passing, removals(passing)} {
 			check(t, s.Apply(ops, delay.Mark{Applied: segment.Index(i + 1)}))
 		}

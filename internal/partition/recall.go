@@ -108,7 +108,7 @@ func (p *Partition) tendShelf(log segment.Extent) {
 	for _, ch := range p.channels {
 		surveys = p.planSurvey(ch) || surveys
 	}
-	if exists, behind := p.index.status(); surveys || behind || exists && !p.state.hasShelved() {
+	if exists, behind := p.index.status(); surveys || behind || p.shelfErr != nil || exists && !p.state.hasShelved() {
 		p.tidyShelf = true
 		p.startShelver()
 	}
@@ -142,12 +142,12 @@ func (p *Partition) runShelver() {
 
 // syncShelf flushes the index and then reads it for some channels, releasing mu meanwhile.
 func (p *Partition) syncShelf(due []*liveChannel, tidy bool) {
-	from, unwritten := make([]delay.Key, len(due)), map[*liveChannel]roaring64.Bitmap{}
+	from := make([]delay.Key, len(due))
 	for i, ch := range due {
 		from[i], ch.recallFrom, ch.recallAt = ch.recallFrom, lastKey, channel.NoTime
 	}
 	for _, ch := range p.channels {
-		unwritten[ch], ch.reshelved = ch.reshelved, roaring64.Bitmap{}
+		ch.reshelved.Clear()
 	}
 	empty, end, failed := tidy && !p.state.hasShelved(), p.end.Index, p.shelfErr != nil
 	p.mu.Unlock()
@@ -161,8 +161,8 @@ func (p *Partition) syncShelf(due []*liveChannel, tidy bool) {
 		p.shelfErr = nil
 	}
 	for _, ch := range p.channels {
-		if was := unwritten[ch]; err != nil {
-			ch.reshelved.Or(&was)
+		if err != nil {
+			ch.reshelved.AddMany(p.index.unwritten(ch.spec.ID)) // some are from before this leader
 		} else if failed {
 			ch.lookBack(delay.Key{}, 0) // for those that were passed over
 		}

@@ -102,6 +102,18 @@ func (s *shelf) waiting() int {
 	return s.bytes
 }
 
+// unwritten returns the offsets of a channel's messages that the backlog puts.
+func (s *shelf) unwritten(id catalog.ChannelID) (offsets []uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range s.backlog {
+		if op := &s.backlog[i]; op.Verb == delay.Put && op.Channel == id {
+			offsets = append(offsets, uint64(op.Offset))
+		}
+	}
+	return offsets
+}
+
 // status reports whether there is a file, and whether a flush has anything to do.
 func (s *shelf) status() (exists, behind bool) {
 	s.mu.Lock()

@@ -295,7 +295,7 @@ func (r *Replica) store(entries []segment.Entry) error {
 // maintainCopy is Maintain for a replica that does not lead.
 func (r *Replica) maintainCopy(topic *catalog.Topic, retention time.Duration) {
 	j := r.journal
-	finished := j.state.finishedBelow(topic)
+	finished := j.state.finishedBelow(topic, &topic.Partitions[r.number])
 	for id, cursor := range j.state.cursors {
 		if _, known := topic.ChannelByID(id); !known { // the log is ahead of this node's catalog
 			finished = min(finished, cursor.Floor())

@@ -35,7 +35,7 @@ func (p *Partition) maintain(retention time.Duration) {
 	p.remind()
 	p.advance()
 	established, end, extent := p.leader.Established(), p.end.Offset, p.log.Extent()
-	spent := p.env.spent(p.topic, p.state.finishedBelow(p.topic), retention)
+	spent := p.env.spent(p.topic, p.state.finishedBelow(p.topic, p.placement()), retention)
 	if len(p.seeking) > 0 {
 		spent.Below = 0 // a channel may be about to go back
 	}
@@ -89,7 +89,10 @@ func holdsMessages(t *catalog.Topic, ch catalog.Channel) bool {
 
 // finishedBelow returns the offset below which nobody needs a message. With
 // no channel to say so, only emptying the topic gives any up.
-func (s *state) finishedBelow(t *catalog.Topic) message.Offset {
+func (s *state) finishedBelow(t *catalog.Topic, at *catalog.Placement) message.Offset {
+	if len(at.Eligible) > 0 && s.hasShelved() {
+		return 0 // electing one of those would undo moves to the index, and leave their messages nowhere
+	}
 	below := noOffset
 	for _, spec := range t.Channels {
 		if !holdsMessages(t, spec) {

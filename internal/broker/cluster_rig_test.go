@@ -17,6 +17,7 @@ import (
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/delay/delaytest"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/partition"
 	"example.com/strand/internal/peer"
@@ -98,7 +99,7 @@ func (c *cluster) stop() {
 func (m *member) join() {
 	m.config = broker.DefaultConfig()
 	m.config.Logger = slog.New(slog.NewTextHandler(m.t.Output(), &slog.HandlerOptions{Level: slog.LevelError})).With("node", m.id)
-	m.config.SegmentBytes, m.config.Dial = 64<<10, m.dial
+	m.config.SegmentBytes, m.config.Dial, m.config.OpenDelays = 64<<10, m.dial, delaytest.Opener(m.fs)
 	for _, tweak := range m.c.tweaks {
 		tweak(&m.config)
 	}

@@ -20,7 +20,8 @@ type Config struct {
 	MaxReqTimeout time.Duration // longer requeue delays are cut to this, and longer publish delays refused
 
 	// A message waits in the delayed index, and not in memory, if its delay is
-	// over ReqToEndThreshold or the node has MaxDelayedInMemory others waiting.
+	// over ReqToEndThreshold or the node has MaxDelayedInMemory others waiting,
+	// beside a small allowance for each channel.
 	ReqToEndThreshold  time.Duration
 	MaxDelayedInMemory int
 	// MaxConfirmWin is the fewest messages in a loop of short requeues that can throttle a channel.

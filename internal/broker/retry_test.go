@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/channel"
@@ -115,7 +116,7 @@ func TestRetryInTheFirstGroupOfAnEpochIsStoredOnce(t *testing.T) {
 		r.createTopic(1, false, "c")
 		first := r.receipt(r.send(1, "1"))
 		env := &partition.Env{
-			Node: 1, Logger: r.config.Logger, Cache: partition.NewCache(1 << 20), Budget: channel.NewBudget(10),
+			Node: 1, Logger: r.config.Logger, Cache: partition.NewCache(1 << 20), Budget: channel.NewBudget(10), Delays: partition.NewDelays(time.Minute, 10, 10),
 			Now: func() channel.Now { return channel.Now{} }, Go: func(task func()) { go task() },
 		}
 		twice := 0

@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/delay/delaytest"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/partition"
 	"example.com/strand/internal/vfs/crashfs"
@@ -74,6 +76,7 @@ func (r *rig) start() {
 	r.t.Helper()
 	guard, err := watermark.New(r.fs, minFree, r.config.Logger)
 	r.must(err)
+	r.config.OpenDelays = delaytest.Opener(r.fs)
 	r.Broker, err = broker.Open(r.t.Context(), r.config, catalog.Node{ID: 1}, r.keeper, watchedFS{r.fs, &r.reads}, guard)
 	r.must(err)
 	<-r.Loaded()
@@ -171,6 +174,10 @@ type delivery struct {
 	id       message.ID
 	body     string
 	attempts uint16
+
+	at           time.Time
+	key, headers string
+	traceID      message.TraceID
 }
 
 // client collects what a subscription delivers.
@@ -189,10 +196,14 @@ func (r *rig) subscribe(channel string, ready int) *client {
 	return r.subscribeTo(broker.Request{Topic: topic, Channel: channel}, ready)
 }
 
+func (r *rig) trySubscribe(req broker.Request) (*broker.Subscription, error) {
+	req.Partition, req.Client = message.AnyPartition, cmp.Or(req.Client, &broker.Client{})
+	return r.Subscribe(r.t.Context(), req)
+}
+
 func (r *rig) subscribeTo(req broker.Request, ready int) *client {
 	r.t.Helper()
-	req.Partition, req.Client = message.AnyPartition, &broker.Client{}
-	sub, err := r.Subscribe(r.t.Context(), req)
+	sub, err := r.trySubscribe(req)
 	r.must(err)
 	c := &client{Subscription: sub, r: r, done: make(chan struct{})}
 	r.clients = append(r.clients, c)
@@ -209,7 +220,9 @@ func (c *client) pump() {
 		c.mu.Lock()
 		for _, run := range runs {
 			for record := range message.Records(run.Records) {
-				c.inbox = append(c.inbox, delivery{run.ID, string(record.Body), run.Attempts})
+				c.inbox = append(c.inbox, delivery{
+					run.ID, string(record.Body), run.Attempts, time.Now(), string(record.Key), string(record.Headers), record.TraceID,
+				})
 				run.ID++
 			}
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"example.com/strand/internal/proctest"
@@ -18,12 +19,12 @@ func TestFailoverRows(t *testing.T) {
 				return
 			}
 			s := r.systems[0]
-			if r.shape.Keys > 0 {
+			if strings.HasSuffix(r.name, "-1000") {
 				s = strand16x3 // a thousand partitions take too long to make
 			}
 			m, err := runRound(t.Context(), options{paths: map[program]string{strandProgram: server}, dataDir: t.TempDir()}, r, s, 1)
-			if err != nil || m.Gap <= 0 {
-				t.Errorf("measured a gap of %v, %v", m.Gap, err)
+			if err != nil || m.figures[gap] <= 0 {
+				t.Errorf("measured a gap of %v, %v", m.figures[gap], err)
 			}
 		})
 	}

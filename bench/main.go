@@ -9,6 +9,7 @@
 // A row with three copies runs each system as a cluster of three nodes, and sums
 // CPU and memory over its processes. A failover row instead harms a cluster of
 // Strand, and measures the longest gap between a steady publisher's confirms.
+// Other rows measure delays, tracing, seeks, filters and policies on one node.
 //
 // Progress goes to standard error and the tables to standard output. The exit
 // status is 1 if a round failed, as by losing or reordering a message or by an
@@ -77,10 +78,7 @@ func compare(ctx context.Context, o options, out io.Writer, progress *log.Logger
 func runRow(ctx context.Context, o options, r row, progress *log.Logger) (outcomes, error) {
 	results := outcomes{}
 	var failures error
-	rounds := o.rounds
-	if r.fault != nil {
-		rounds = o.trials
-	}
+	rounds := r.scenario.rounds(o)
 	for round := 1; round <= rounds; round++ {
 		for _, s := range r.systems {
 			result := results[s.name]
@@ -106,7 +104,7 @@ func runRow(ctx context.Context, o options, r row, progress *log.Logger) (outcom
 				result.failed = true
 			default:
 				progress.Printf("%s: %v", label, m)
-				result.rounds = append(result.rounds, m.figures())
+				result.rounds = append(result.rounds, m.figures)
 			}
 			results[s.name] = result
 		}

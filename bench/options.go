@@ -19,6 +19,7 @@ type options struct {
 	rounds     int
 	trials     int
 	duration   time.Duration
+	sizes      sizes
 	dataDir    string // absolute
 	cpuProfile string
 	profileDir string
@@ -34,14 +35,14 @@ func parseOptions(flags *flag.FlagSet, args []string) (options, error) {
 			}
 		}
 	}
-	o := options{systems: systemNames, paths: map[program]string{}}
+	o := options{systems: systemNames, sizes: fullSizes, paths: map[program]string{}}
 	given := map[program]*string{}
 	for _, p := range programs {
 		given[p] = flags.String(p.flag, "", "`path` of "+p.about+" (default: look beside this program, then on PATH)")
 	}
 	filterFlag(flags, "rows", &rowNames)
 	filterFlag(flags, "systems", &o.systems)
-	flags.IntVar(&o.rounds, "rounds", 3, "rounds per system and row, of which the median counts")
+	flags.IntVar(&o.rounds, "rounds", 3, "rounds per system and row, of which the median counts; a row that first fills the broker has one")
 	flags.IntVar(&o.trials, "trials", 5, "rounds of a failover row, of which the median counts")
 	flags.DurationVar(&o.duration, "duration", 3*time.Second, "how long a round publishes, after its warm-up")
 	flags.StringVar(&o.dataDir, "data-path", ".", "`folder` on the disk to measure; each broker's data goes in it and is removed")

@@ -3,111 +3,99 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 )
 
-var metricStyles = [metricCount]struct{ title, format string }{
-	rate:     {"messages/s", "%.0f"},
-	cpu:      {"CPU µs/message", "%.2f"},
-	memory:   {"peak MB", "%.1f"},
-	p50:      {"p50 µs", "%.0f"},
-	p99:      {"p99 µs", "%.0f"},
-	gap:      {"gap ms", "%.0f"},
-	failures: {"errors", "%.0f"},
+// table lays out a scenario's figures. Rows that point to the same one are printed together.
+type table []column
+
+type column struct {
+	title  string
+	metric metric
+	reduce func([]float64) float64 // over the rounds
 }
 
-func (m metric) format(value float64) string {
-	if value == 0 {
-		return "n/a"
+func medians(metrics ...metric) (t table) {
+	for _, m := range metrics {
+		t = append(t, column{m.String(), m, median})
 	}
-	return fmt.Sprintf(metricStyles[m].format, value)
+	return t
 }
 
-// report writes the medians, then the targets. results is keyed by row name.
+// report writes the figures, then the targets. results is keyed by row name.
 func report(w io.Writer, rows []row, results map[string]outcomes) error {
 	var lines [][]string
-	for _, table := range [][][]string{medianLines(rows, results), failoverLines(rows, results)} {
-		if len(table) > 1 {
-			lines = append(append(lines, table...), nil)
+	var written []*table
+	for _, r := range rows {
+		if t := r.scenario.table; !slices.Contains(written, t) {
+			written = append(written, t)
+			lines = append(append(lines, t.lines(rows, results)...), nil)
 		}
 	}
 	lines = append(lines, targetLines(rows, results)...)
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	aligned := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, cells := range lines {
-		if _, err := fmt.Fprintln(table, strings.Join(cells, "\t")); err != nil {
+		if _, err := fmt.Fprintln(aligned, strings.Join(cells, "\t")); err != nil {
 			return err
 		}
 	}
-	return table.Flush()
+	return aligned.Flush()
 }
 
-func medianLines(rows []row, results map[string]outcomes) [][]string {
+// lines has a line for each system of the rows that use t.
+func (t *table) lines(rows []row, results map[string]outcomes) [][]string {
 	head := []string{"row", "system"}
-	for _, style := range metricStyles[:loadMetrics] {
-		head = append(head, style.title)
+	for _, c := range *t {
+		head = append(head, c.title)
 	}
-	return systemLines(head, rows, results, false, func(o outcome) (cells []string) {
-		for m := range loadMetrics {
-			cells = append(cells, m.format(o.median(m)))
-		}
-		return cells
-	})
-}
-
-func failoverLines(rows []row, results map[string]outcomes) [][]string {
-	head := []string{"row", "system", "median gap ms", "worst gap ms", "errors in all trials"}
-	return systemLines(head, rows, results, true, func(o outcome) []string {
-		var worst, errors float64
-		for _, trial := range o.rounds {
-			worst, errors = max(worst, trial[gap]), errors+trial[failures]
-		}
-		return []string{gap.format(o.median(gap)), gap.format(worst), fmt.Sprintf("%.0f", errors)}
-	})
-}
-
-// systemLines has a line for each system of the rows that have a fault, or of those that have none.
-func systemLines(head []string, rows []row, results map[string]outcomes, withFault bool, cellsOf func(outcome) []string) [][]string {
 	lines := [][]string{head}
 	for _, r := range rows {
 		for _, s := range r.systems {
-			o, selected := results[r.name][s.name]
-			if !selected || (r.fault != nil) != withFault {
-				continue
+			if o, selected := results[r.name][s.name]; selected && r.scenario.table == t {
+				lines = append(lines, append([]string{r.name, s.name}, t.cells(o)...))
 			}
-			cells := cellsOf(o)
-			switch {
-			case o.failed:
-				cells[0] = "FAILED"
-			case o.missing:
-				cells[0] = string(skipped)
-			}
-			lines = append(lines, append([]string{r.name, s.name}, cells...))
 		}
 	}
 	return lines
 }
 
+func (t *table) cells(o outcome) (cells []string) {
+	for _, c := range *t {
+		cells = append(cells, o.summary(c.reduce).cell(c.metric))
+	}
+	switch {
+	case o.failed:
+		cells[0] = "FAILED"
+	case o.missing:
+		cells[0] = string(skipped)
+	}
+	return cells
+}
+
 func targetLines(rows []row, results map[string]outcomes) [][]string {
-	lines := [][]string{{"row", "measure", "strand", "against", "ratio", "target", "result"}}
+	lines := [][]string{{"row", "system", "measure", "figure", "against", "ratio", "target", "result"}}
 	metCount := 0
 	for _, r := range rows {
 		for _, t := range r.targets {
-			j := t.judge(r.systems[0], results[r.name])
-			ratio, relation := "n/a", "<"
+			subject, j := r.systems[t.subject].name, t.judge(r.systems, results[r.name])
+			baseline, ratio, relation, result := "n/a", "n/a", "<", string(j.verdict)
 			if j.verdict != skipped {
-				ratio = fmt.Sprintf("%.2fx", j.value/j.baseline)
+				baseline, ratio = t.metric.format(j.baseline), fmt.Sprintf("%.2fx", j.value/j.baseline)
 			}
 			if t.metric == rate {
 				relation = ">="
+			}
+			if j.breach != "" {
+				result += ": " + j.breach
 			}
 			if j.verdict == met {
 				metCount++
 			}
 			lines = append(lines, []string{
-				r.name, metricStyles[t.metric].title, t.metric.format(j.value),
-				fmt.Sprintf("%s (%s)", t.metric.format(j.baseline), j.against),
-				ratio, fmt.Sprintf("%s %gx", relation, t.ratio), string(j.verdict),
+				r.name, subject, t.metric.String(), results[r.name][subject].summary(median).cell(t.metric),
+				fmt.Sprintf("%s (%s)", baseline, j.against), ratio, fmt.Sprintf("%s %gx", relation, t.ratio), result,
 			})
 		}
 	}

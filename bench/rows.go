@@ -6,6 +6,7 @@ import (
 
 	"example.com/strand/bench/internal/driver"
 	"example.com/strand/bench/internal/failover"
+	"example.com/strand/bench/internal/feature"
 	"example.com/strand/bench/internal/launch"
 	"example.com/strand/bench/internal/load"
 )
@@ -16,25 +17,23 @@ type system struct {
 	program program
 	recipe  launch.Recipe
 	driver  driver.Driver
-	// maxKeys, if set, is the most keys that its order lets run at once. More
-	// would show that the broker is not in the order that the row compares with.
-	maxKeys int
+	// bounds fail a round that shows the broker not to work as the row supposes.
+	bounds []bound
 }
 
-// row is a workload, the systems that run it, and what the first of them must reach.
+// row is a scenario, the systems that run it, and what they must reach.
 type row struct {
-	name    string
-	shape   load.Shape
-	systems []system
-	targets []target
-	fault   failover.Fault // makes it a failover row
+	name     string
+	scenario scenario
+	systems  []system
+	targets  []target
 }
 
 var (
-	strand      = system{name: "strand", program: strandProgram, recipe: launch.Strand, driver: driver.Strand}
-	strandGoNSQ = system{name: "strand", program: strandProgram, recipe: launch.Strand, driver: driver.GoNSQ}
-	strandByKey = system{name: "strand", program: strandProgram, recipe: launch.Strand, driver: driver.StrandOrdered(1, driver.KeyOrder)}
-	strand16    = system{name: "strand-16", program: strandProgram, recipe: launch.Strand, driver: driver.StrandOrdered(16, driver.PartitionOrder), maxKeys: 16}
+	strand      = system{name: "strand", program: strandProgram, recipe: launch.Strand(), driver: driver.Strand}
+	strandGoNSQ = system{name: "strand", program: strandProgram, recipe: launch.Strand(), driver: driver.GoNSQ}
+	strandByKey = system{name: "strand", program: strandProgram, recipe: launch.Strand(), driver: driver.StrandOrdered(1, driver.KeyOrder)}
+	strand16    = system{name: "strand-16", program: strandProgram, recipe: launch.Strand(), driver: driver.StrandOrdered(16, driver.PartitionOrder), bounds: []bound{atMost(keysAtOnce, 16)}}
 
 	nsqd          = system{name: "nsqd", program: nsqdProgram, recipe: launch.NSQD(2 * load.MaxBacklog), driver: driver.GoNSQ}
 	nsqdDisk      = system{name: "nsqd-disk", program: nsqdProgram, recipe: launch.NSQD(0), driver: driver.GoNSQ}
@@ -70,57 +69,67 @@ var (
 	blocking = load.Shape{Publishers: 64, Connections: 4, Batch: 1, BodyBytes: 256, Handlers: 1}
 	ordered  = load.Shape{Publishers: 64, Connections: 4, Batch: 1, BodyBytes: 256, Handlers: 512, Keys: 1024, Work: 2 * time.Millisecond}
 	latency  = load.Shape{Publishers: 1, Connections: 1, Batch: 1, BodyBytes: 256, Handlers: 1, Pause: time.Millisecond}
-	backlog  = load.Shape{Publishers: 8, Connections: 2, Batch: 250, BodyBytes: 256, Handlers: 1, Preload: 10_000_000}
 
 	steady      = load.Shape{Publishers: 16, Connections: 2, Batch: 1, BodyBytes: 256, Pause: time.Millisecond}
 	steadyKeyed = load.Shape{Publishers: 16, Connections: 2, Batch: 1, BodyBytes: 256, Pause: time.Millisecond, Keys: 1 << 16}
 )
 
-var rows = slices.Concat(oneCopyRows, threeCopyRows, failoverRows)
+// sizes is how much the rows put into a broker, in messages or events.
+type sizes struct {
+	backlog, delayed, due, events, log int
+	dueDelay                           time.Duration // the least; the most is twice that
+}
+
+var fullSizes = sizes{
+	backlog: 10_000_000, delayed: 5_000_000, due: 10 * feature.DueRate, events: 10_000_000, log: 10e9 / feature.BodyBytes,
+	dueDelay: 2 * time.Second,
+}
+
+var rows = slices.Concat(oneCopyRows, threeCopyRows, failoverRows, featureRows)
 
 var oneCopyRows = []row{
-	{name: "stream", shape: stream, systems: []system{strand, nsqd, jetStream, rabbitMQ}, targets: []target{
+	{name: "stream", scenario: workload(stream), systems: []system{strand, nsqd, jetStream, rabbitMQ}, targets: []target{
 		{metric: rate, peers: []system{nsqd}, ratio: 10},
 	}},
-	{name: "large", shape: large, systems: []system{strand, nsqd, jetStream, rabbitMQ}, targets: []target{
+	{name: "large", scenario: workload(large), systems: []system{strand, nsqd, jetStream, rabbitMQ}, targets: []target{
 		{metric: rate, peers: []system{nsqd}, ratio: 2},
 	}},
-	{name: "blocking", shape: blocking, systems: []system{strand, nsqd, jetStream, rabbitMQ}, targets: []target{
+	{name: "blocking", scenario: workload(blocking), systems: []system{strand, nsqd, jetStream, rabbitMQ}, targets: []target{
 		{metric: rate, peers: []system{nsqd, jetStream, rabbitMQ}, ratio: 2},
 	}},
-	{name: "ordered", shape: ordered, systems: []system{strandByKey, strand16}, targets: []target{
+	{name: "ordered", scenario: workload(ordered), systems: []system{strandByKey, strand16}, targets: []target{
 		{metric: rate, peers: []system{strand16}, fixed: 4_000, ratio: 10},
 	}},
-	{name: "latency", shape: latency, systems: []system{strand, jetStreamSync, rabbitMQSync, rabbitMQ}, targets: []target{
+	{name: "latency", scenario: workload(latency), systems: []system{strand, jetStreamSync, rabbitMQSync, rabbitMQ}, targets: []target{
 		{metric: p50, peers: []system{jetStreamSync, rabbitMQSync}, ratio: 1},
 		{metric: p99, peers: []system{jetStreamSync, rabbitMQSync}, ratio: 1},
 	}},
-	{name: "go-nsq-stream", shape: stream, systems: []system{strandGoNSQ, nsqdDisk}, targets: []target{
+	{name: "go-nsq-stream", scenario: workload(stream), systems: []system{strandGoNSQ, nsqdDisk}, targets: []target{
 		{metric: rate, peers: []system{nsqdDisk}, ratio: 1.5},
 		{metric: cpu, peers: []system{nsqdDisk}, ratio: 0.5},
 	}},
-	{name: "go-nsq-blocking", shape: blocking, systems: []system{strandGoNSQ, nsqdDisk}, targets: []target{
+	{name: "go-nsq-blocking", scenario: workload(blocking), systems: []system{strandGoNSQ, nsqdDisk}, targets: []target{
 		{metric: rate, peers: []system{nsqdDisk}, ratio: 1},
 	}},
-	{name: "backlog", shape: backlog, systems: []system{strand}, targets: []target{
+	{name: "backlog", scenario: preloaded(stream), systems: []system{strand}, targets: []target{
 		{metric: memory, fixed: 50, ratio: 1},
 	}},
 }
 
 var threeCopyRows = []row{
-	{name: "stream-3", shape: stream, systems: []system{strand3, jetStream3, rabbitMQ3}, targets: []target{
+	{name: "stream-3", scenario: workload(stream), systems: []system{strand3, jetStream3, rabbitMQ3}, targets: []target{
 		{metric: rate, peers: []system{jetStream3}, ratio: 10},
 	}},
-	{name: "large-3", shape: large, systems: []system{strand3, jetStream3, rabbitMQ3}, targets: []target{
+	{name: "large-3", scenario: workload(large), systems: []system{strand3, jetStream3, rabbitMQ3}, targets: []target{
 		{metric: rate, peers: []system{jetStream3, rabbitMQ3}, ratio: 2},
 	}},
-	{name: "blocking-3", shape: blocking, systems: []system{strand3, jetStream3, rabbitMQ3}, targets: []target{
+	{name: "blocking-3", scenario: workload(blocking), systems: []system{strand3, jetStream3, rabbitMQ3}, targets: []target{
 		{metric: rate, peers: []system{jetStream3, rabbitMQ3}, ratio: 2},
 	}},
-	{name: "ordered-3", shape: ordered, systems: []system{strandByKey3, strand16x3}, targets: []target{
+	{name: "ordered-3", scenario: workload(ordered), systems: []system{strandByKey3, strand16x3}, targets: []target{
 		{metric: rate, peers: []system{strand16x3}, fixed: 4_000, ratio: 10},
 	}},
-	{name: "latency-3", shape: latency, systems: []system{strand3, rabbitMQ3}, targets: []target{
+	{name: "latency-3", scenario: workload(latency), systems: []system{strand3, rabbitMQ3}, targets: []target{
 		{metric: p50, peers: []system{rabbitMQ3}, ratio: 1},
 		{metric: p99, peers: []system{rabbitMQ3}, ratio: 1},
 	}},
@@ -136,7 +145,7 @@ var failoverRows = []row{
 }
 
 func failoverRow(name string, shape load.Shape, s system, fault failover.Fault, within time.Duration) row {
-	return row{name: name, shape: shape, systems: []system{s}, fault: fault, targets: []target{
+	return row{name: name, scenario: outage(shape, fault), systems: []system{s}, targets: []target{
 		{metric: gap, fixed: float64(within.Milliseconds()), ratio: 1},
 	}}
 }

@@ -2,33 +2,6 @@ package main
 
 import "slices"
 
-// metric is something that a round measures.
-type metric int
-
-const (
-	rate   metric = iota // messages a second
-	cpu                  // the broker's µs per message
-	memory               // the broker's peak resident MB
-	p50                  // µs from publish to handler
-	p99
-	gap      // ms: the longest that a publisher went without a confirm, across a fault
-	failures // publishes that returned an error, across a fault
-	metricCount
-
-	// loadMetrics counts those that a row without a fault measures.
-	loadMetrics = gap
-)
-
-// figures holds a value for each metric, or zero where it was not measured.
-type figures [metricCount]float64
-
-func (m metric) better(a, b float64) bool {
-	if m == rate {
-		return a > b
-	}
-	return a < b
-}
-
 // outcome is how one system did on one row.
 type outcome struct {
 	rounds  []figures
@@ -39,27 +12,47 @@ type outcome struct {
 // outcomes holds a row's outcomes by system name, but none for systems left out by a filter.
 type outcomes map[string]outcome
 
-// median is zero if the metric was not measured, or if any round failed.
-func (o outcome) median(m metric) float64 {
-	n := len(o.rounds)
-	if n == 0 || o.failed {
-		return 0
+// summary reduces each metric's values to one. It is empty if any round failed.
+func (o outcome) summary(reduce func([]float64) float64) figures {
+	if o.failed {
+		return nil
 	}
-	values := make([]float64, n)
-	for i, round := range o.rounds {
-		values[i] = round[m]
+	values := map[metric][]float64{}
+	for _, round := range o.rounds {
+		for m, value := range round {
+			values[m] = append(values[m], value)
+		}
 	}
-	slices.Sort(values)
-	return (values[(n-1)/2] + values[n/2]) / 2
+	summary := figures{}
+	for m, list := range values {
+		summary[m] = reduce(list)
+	}
+	return summary
 }
 
-// target is a ratio to a baseline: the best among the peers and the fixed
-// figure, if there is one. A rate must reach the ratio; a cost must stay below it.
+func median(values []float64) float64 {
+	sorted, n := slices.Sorted(slices.Values(values)), len(values)
+	return (sorted[(n-1)/2] + sorted[n/2]) / 2
+}
+
+func sum(values []float64) (total float64) {
+	for _, value := range values {
+		total += value
+	}
+	return total
+}
+
+// target is a ratio to a baseline: the best among the fixed figure, if there is
+// one, and the others named. A rate must reach the ratio; a cost must stay below it.
 type target struct {
-	metric metric
-	peers  []system
-	fixed  float64
-	ratio  float64
+	subject int // among the row's systems
+	metric  metric
+	peers   []system
+	own     []metric // of the subject
+	fixed   float64
+	ratio   float64
+	// provided must hold in every round, or the target is missed.
+	provided []bound
 }
 
 type verdict string
@@ -74,23 +67,45 @@ type judgement struct {
 	verdict         verdict
 	value, baseline float64
 	against         string // where the baseline comes from, or whose figure is absent
+	breach          string // of a proviso
 }
 
-func (t target) judge(subject system, results outcomes) judgement {
-	j := judgement{verdict: missed, value: results[subject.name].median(t.metric), baseline: t.fixed, against: "fixed"}
-	if j.value == 0 {
-		return judgement{verdict: skipped, against: subject.name}
+func (t target) judge(systems []system, results outcomes) judgement {
+	subject := systems[t.subject].name
+	medians := results[subject].summary(median)
+	value, measured := medians[t.metric]
+	if !measured {
+		return judgement{verdict: skipped, against: subject}
 	}
+	type rival struct {
+		name    string
+		figures figures
+		metric  metric
+	}
+	var rivals []rival
 	for _, peer := range t.peers {
-		value := results[peer.name].median(t.metric)
-		if value == 0 {
-			return judgement{verdict: skipped, value: j.value, against: peer.name}
+		rivals = append(rivals, rival{peer.name, results[peer.name].summary(median), t.metric})
+	}
+	for _, m := range t.own {
+		rivals = append(rivals, rival{m.String(), medians, m})
+	}
+	j := judgement{verdict: missed, value: value, baseline: t.fixed, against: "fixed"}
+	for _, r := range rivals {
+		baseline, measured := r.figures[r.metric]
+		if !measured {
+			return judgement{verdict: skipped, value: value, against: r.name}
 		}
-		if j.baseline == 0 || t.metric.better(value, j.baseline) {
-			j.baseline, j.against = value, peer.name
+		if j.baseline == 0 || t.metric.better(baseline, j.baseline) {
+			j.baseline, j.against = baseline, r.name
 		}
 	}
-	if goal := t.ratio * j.baseline; t.metric.better(j.value, goal) || t.metric == rate && j.value == goal {
+	for _, round := range results[subject].rounds {
+		if err := checkBounds(t.provided, round); err != nil {
+			j.breach = err.Error()
+			return j
+		}
+	}
+	if goal := t.ratio * j.baseline; t.metric.better(value, goal) || t.metric == rate && value == goal {
 		j.verdict = met
 	}
 	return j

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -25,33 +26,60 @@ func TestAnElectionFailsTheRound(t *testing.T) {
 	}
 }
 
-// A round fails by itself on a lost, unacknowledged or reordered message.
+func TestFeatureRows(t *testing.T) {
+	server := proctest.Program(t)
+	for _, r := range featureRows {
+		for _, s := range r.systems {
+			t.Run(r.name+"/"+s.name, func(t *testing.T) {
+				t.Parallel() // the longest mostly wait
+				f := runSmall(t, server, r, s)
+				for _, target := range r.targets {
+					for _, m := range append([]metric{target.metric}, target.own...) {
+						if f[m] <= 0 && (m != anonMemory || runtime.GOOS == "linux") {
+							t.Errorf("%v is %s", m, f.cell(m))
+						}
+					}
+				}
+			})
+		}
+	}
+}
+
 func testStrandRows(t *testing.T, server string, rows []row) {
 	for _, r := range rows {
-		r.shape.Preload = min(r.shape.Preload, 10_001) // ends on a short batch
 		for _, s := range r.systems {
 			if s.program != strandProgram {
 				continue
 			}
 			t.Run(r.name+"/"+s.name, func(t *testing.T) {
-				o := options{paths: map[program]string{strandProgram: server}, duration: 50 * time.Millisecond, dataDir: t.TempDir()}
-				m, err := runRound(t.Context(), o, r, s, 1)
-				if err != nil {
-					t.Fatal(err)
+				f := runSmall(t, server, r, s)
+				if r.name == "backlog" && f[messages] != float64(smallSizes.backlog) {
+					t.Errorf("counted %v messages, want %d", f[messages], smallSizes.backlog)
 				}
-				if r.shape.Preload > 0 && m.Messages != r.shape.Preload {
-					t.Errorf("counted %d messages, want %d", m.Messages, r.shape.Preload)
+				if f[messages] == 0 || f[repeats] != 0 {
+					t.Errorf("counted %v messages and %v repeats, want some and none", f[messages], f[repeats])
 				}
-				if least := uint64(r.shape.Publishers * r.shape.Batch); m.Messages < least || m.Repeats != 0 {
-					t.Errorf("counted %d messages and %d repeats, want at least %d and none", m.Messages, m.Repeats, least)
-				}
-				if measured := m.P50 > 0; measured != (r.shape.Pause > 0) {
-					t.Errorf("p50 is %v with a pause of %v", m.P50, r.shape.Pause)
-				}
-				if left, err := os.ReadDir(o.dataDir); len(left) > 0 || err != nil {
-					t.Errorf("data left behind: %v, %v", left, err)
+				if measured := f[p50] > 0; measured != strings.HasPrefix(r.name, "latency") {
+					t.Errorf("p50 is %s", f.cell(p50))
 				}
 			})
 		}
 	}
+}
+
+// Each count ends on a short batch.
+var smallSizes = sizes{backlog: 10_001, delayed: 1_001, due: 501, events: 5_001, log: 10_001, dueDelay: 1200 * time.Millisecond}
+
+// runSmall leaves most checks to the round, which fails on a wrong answer, or on a
+// lost, unacknowledged or reordered message.
+func runSmall(t *testing.T, server string, r row, s system) figures {
+	o := options{paths: map[program]string{strandProgram: server}, rounds: 1, duration: 50 * time.Millisecond, sizes: smallSizes, dataDir: t.TempDir()}
+	m, err := runRound(t.Context(), o, r, s, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if left, err := os.ReadDir(o.dataDir); len(left) > 0 || err != nil {
+		t.Errorf("data left behind: %v, %v", left, err)
+	}
+	return m.figures
 }

@@ -33,37 +33,61 @@ func (h nsqHTTP) create(ctx context.Context, topicOptions string) error {
 	return h.post(ctx, "/channel/create"+channelQuery)
 }
 
-// Outstanding sums over the partitions that each node leads.
-func (h nsqHTTP) Outstanding(ctx context.Context) (int, error) {
-	outstanding, listed := 0, false
-	for _, node := range h.broker.Nodes {
+// Stats is the queue's counters, summed over the partitions that each node leads.
+type Stats struct {
+	Published                 int
+	Depth, InFlight, Deferred int
+	Indexed                   int // of Deferred, those that wait on disk
+	// TraceWritten and TraceDropped count the events of the trace log.
+	TraceWritten, TraceDropped int
+}
+
+// ReadStats asks every node of Strand or nsqd.
+func ReadStats(ctx context.Context, b *launch.Broker) (Stats, error) {
+	var sum Stats
+	listed := false
+	for _, node := range b.Nodes {
 		body, err := loopback.Call(ctx, http.MethodGet, node.HTTP, "/stats"+channelQuery+"&format=json&leaderOnly=true&include_clients=false&include_mem=false")
 		if err != nil {
-			return 0, err
+			return Stats{}, err
 		}
 		var stats struct {
+			Trace  struct{ Written, Dropped int } `json:"trace"`
 			Topics []struct {
+				Messages int `json:"message_count"`
 				Channels []struct {
 					Depth    int `json:"depth"`
 					InFlight int `json:"in_flight_count"`
 					Deferred int `json:"deferred_count"`
+					Indexed  int `json:"delayed_queue_count"`
 				} `json:"channels"`
 			} `json:"topics"`
 		}
 		if err := json.Unmarshal(body, &stats); err != nil {
-			return 0, fmt.Errorf("/stats: %w", err)
+			return Stats{}, fmt.Errorf("/stats: %w", err)
 		}
+		sum.TraceWritten += stats.Trace.Written
+		sum.TraceDropped += stats.Trace.Dropped
 		for _, topic := range stats.Topics {
+			sum.Published += topic.Messages
 			for _, channel := range topic.Channels {
-				outstanding += channel.Depth + channel.InFlight + channel.Deferred
+				sum.Depth += channel.Depth
+				sum.InFlight += channel.InFlight
+				sum.Deferred += channel.Deferred
+				sum.Indexed += channel.Indexed
 				listed = true
 			}
 		}
 	}
 	if !listed {
-		return 0, errors.New("no node's /stats lists the channel")
+		return Stats{}, errors.New("no node's /stats lists the channel")
 	}
-	return outstanding, nil
+	return sum, nil
+}
+
+func (h nsqHTTP) Outstanding(ctx context.Context) (int, error) {
+	s, err := ReadStats(ctx, h.broker)
+	return s.Depth + s.InFlight + s.Deferred, err
 }
 
 // nsqConsumer is a consumer of either NSQ client.

@@ -41,17 +41,23 @@ type strandClient struct {
 	ordered bool
 }
 
-func (c strandClient) Publisher() (load.Publisher, error) {
+// Producer connects Strand's own client to the queue.
+func Producer(b *launch.Broker) (*nsq.TopicProducerMgr, error) {
 	producer, err := nsq.NewTopicProducerMgr([]string{Queue}, nsq.NewConfig())
 	if err != nil {
 		return nil, err
 	}
 	producer.SetLogger(log.Default(), nsq.LogLevelError)
-	if err := producer.ConnectToNSQLookupds(c.http.broker.Lookups()); err != nil {
+	if err := producer.ConnectToNSQLookupds(b.Lookups()); err != nil {
 		producer.Stop()
 		return nil, err
 	}
-	return strandPublisher{producer}, nil
+	return producer, nil
+}
+
+func (c strandClient) Publisher() (load.Publisher, error) {
+	producer, err := Producer(c.http.broker)
+	return strandPublisher{producer}, err
 }
 
 type strandPublisher struct{ producer *nsq.TopicProducerMgr }
@@ -71,17 +77,22 @@ func (p strandPublisher) Publish(_ context.Context, key []byte, bodies [][]byte)
 func (p strandPublisher) Close() { p.producer.Stop() }
 
 func (c strandClient) Consumer(_ context.Context, handlers int, handle func([]byte)) (load.Consumer, error) {
+	return Subscribe(c.http.broker, c.ordered, handlers, func(m *nsq.Message) error {
+		handle(m.Body)
+		return nil
+	})
+}
+
+// Subscribe has Strand's own client consume the queue.
+func Subscribe(b *launch.Broker, ordered bool, handlers int, handle nsq.HandlerFunc) (load.Consumer, error) {
 	config := nsq.NewConfig()
 	config.MaxInFlight = load.InFlight
-	config.EnableOrdered = c.ordered
+	config.EnableOrdered = ordered
 	consumer, err := nsq.NewConsumer(Queue, Queue, config)
 	if err != nil {
 		return nil, err
 	}
 	consumer.SetLogger(log.Default(), nsq.LogLevelError)
-	consumer.AddConcurrentHandlers(nsq.HandlerFunc(func(m *nsq.Message) error {
-		handle(m.Body)
-		return nil
-	}), handlers)
-	return nsqConsumer{c.http, consumer.Stop, consumer.StopChan}.connected(consumer.ConnectToNSQLookupds(c.http.broker.Lookups()))
+	consumer.AddConcurrentHandlers(handle, handlers)
+	return nsqConsumer{nsqHTTP{b}, consumer.Stop, consumer.StopChan}.connected(consumer.ConnectToNSQLookupds(b.Lookups()))
 }

@@ -23,6 +23,7 @@ type Broker struct {
 
 	program string
 	dir     string
+	flags   []string         // of a lone nsqd
 	servers []*child.Process // all but Cluster's
 	helpers []*child.Process // not measured
 	stop    sync.Once
@@ -44,6 +45,7 @@ type Recipe func(context.Context, *Broker) error
 type Usage struct {
 	CPU       time.Duration
 	PeakBytes int64 // resident
+	AnonBytes int64 // resident now, and backed by no file
 }
 
 // Start runs program, an absolute path, with its data in a new folder under parent.
@@ -87,6 +89,7 @@ func (b *Broker) Usage() (sum Usage, err error) {
 		}
 		sum.CPU += u.CPU
 		sum.PeakBytes += u.PeakBytes
+		sum.AnonBytes += u.AnonBytes
 	}
 	return sum, nil
 }

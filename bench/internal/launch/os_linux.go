@@ -19,12 +19,15 @@ func usage(pid int) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	var kib int64
-	if _, err := fmt.Sscan(peak, &kib); err != nil {
-		return Usage{}, fmt.Errorf("read the peak memory of process %d: %w", pid, err)
+	u := Usage{CPU: time.Duration(cpu.Nano())}
+	for field, bytes := range map[string]*int64{"VmHWM:": &u.PeakBytes, "RssAnon:": &u.AnonBytes} {
+		_, kib, _ := strings.Cut(string(status), field)
+		if _, err := fmt.Sscan(kib, bytes); err != nil {
+			return Usage{}, fmt.Errorf("read the memory of process %d: %s %w", pid, field, err)
+		}
+		*bytes <<= 10
 	}
-	return Usage{CPU: time.Duration(cpu.Nano()), PeakBytes: kib << 10}, nil
+	return u, nil
 }
 
 // InMemory reports whether dir is on a file system where fsync costs nothing.

@@ -42,6 +42,13 @@ type Client interface {
 	Consumer(ctx context.Context, handlers int, handle func(body []byte)) (Consumer, error)
 }
 
+// Filtering is a Client whose broker withholds some messages from the consumer.
+// Those count once they are confirmed, and to deliver one is an error.
+type Filtering interface {
+	// Withholds must go by the body's Number alone.
+	Withholds(body []byte) bool
+}
+
 // Publisher is a connection that many goroutines share.
 type Publisher interface {
 	// Publish returns once every body is confirmed; the caller then reuses them.

@@ -43,15 +43,15 @@ func TestOrderChecker(t *testing.T) {
 }
 
 func TestPercentiles(t *testing.T) {
-	var s samples
+	var s Samples
 	for i := range 200 {
-		s.add(time.Duration(200 - i))
+		s.Add(time.Duration(200 - i))
 	}
-	if p50, p99 := s.take(); p50 != 100 || p99 != 198 {
+	if p50, p99 := s.Take(); p50 != 100 || p99 != 198 {
 		t.Errorf("of 1 to 200: p50 %d and p99 %d, want 100 and 198", p50, p99)
 	}
-	s.add(7)
-	if p50, p99 := s.take(); p50 != 7 || p99 != 7 {
+	s.Add(7)
+	if p50, p99 := s.Take(); p50 != 7 || p99 != 7 {
 		t.Errorf("of one fresh sample: p50 %d and p99 %d, want 7", p50, p99)
 	}
 }

@@ -19,6 +19,7 @@ type phase struct {
 type run struct {
 	shape   Shape
 	client  Client
+	filter  Filtering // nil unless the client is one
 	began   time.Time
 	fail    context.CancelCauseFunc
 	sources []*source
@@ -30,7 +31,7 @@ type run struct {
 	ledger    *ledger
 	order     *orderChecker
 	rester    *rester
-	latencies samples
+	latencies Samples
 }
 
 // Run drives one workload through client. A failed publish, a lost message or a
@@ -44,6 +45,7 @@ func Run(ctx context.Context, shape Shape, client Client, opts Options, abort fu
 		order:  newOrderChecker(shape.Keys),
 		rester: newRester(max(shape.Work, shape.Pause), shape.Handlers+shape.Publishers),
 	}
+	r.filter, _ = client.(Filtering)
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer fail(nil)
@@ -114,7 +116,7 @@ func (r *run) play(ctx context.Context, p phase) (Result, error) {
 		MeanRest: r.rester.takeMean(),
 		PeakKeys: r.order.peakKeys(),
 	}
-	result.P50, result.P99 = r.latencies.take()
+	result.P50, result.P99 = r.latencies.Take()
 	return result, nil
 }
 

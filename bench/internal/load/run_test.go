@@ -103,6 +103,25 @@ func TestFaultsFailTheRun(t *testing.T) {
 	}
 }
 
+type withholdsOdd struct{ *echo }
+
+func (withholdsOdd) Withholds(body []byte) bool { return Number(body)%2 == 1 }
+
+func TestAFilterIsChecked(t *testing.T) {
+	evens := func(number uint64, body []byte, deliver func([]byte)) error {
+		if number%2 == 0 {
+			deliver(body)
+		}
+		return nil
+	}
+	got, err := Run(t.Context(), batched, withholdsOdd{&echo{tamper: evens}}, brief(time.Minute), func() {})
+	if err != nil || got.Messages == 0 || got.Repeats != 0 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	_, err = Run(t.Context(), batched, withholdsOdd{&echo{}}, brief(time.Minute), func() {})
+	wantError(t, err, "the filter does not pass it")
+}
+
 // BenchmarkHarness is what a message costs with no broker and no client.
 func BenchmarkHarness(b *testing.B) {
 	opts := brief(time.Minute)

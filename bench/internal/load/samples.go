@@ -6,20 +6,21 @@ import (
 	"time"
 )
 
-// samples collects latencies. Only workloads that pause use it, so it is small.
-type samples struct {
+// Samples collects latencies. It keeps each, so it suits paced workloads.
+type Samples struct {
 	mu   sync.Mutex
 	list []time.Duration
 }
 
-func (s *samples) add(d time.Duration) {
+// Add may be called from any goroutine.
+func (s *Samples) Add(d time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.list = append(s.list, d)
 }
 
-// take returns the nearest-rank percentiles and starts afresh.
-func (s *samples) take() (p50, p99 time.Duration) {
+// Take returns the nearest-rank percentiles and starts afresh.
+func (s *Samples) Take() (p50, p99 time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	list := s.list

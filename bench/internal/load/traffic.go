@@ -19,6 +19,9 @@ const (
 	sequenceAt = 20 // u32 position within the key
 )
 
+// Number tells a body from the others of its run, which count up from zero.
+func Number(body []byte) uint64 { return binary.LittleEndian.Uint64(body[numberAt:]) }
+
 // source is one publishing goroutine. It is the only writer of its keys.
 type source struct {
 	publisher Publisher
@@ -77,10 +80,27 @@ func (r *run) send(ctx context.Context, s *source, p phase, over *atomic.Bool) e
 		if err := s.publisher.Publish(ctx, key, bodies); err != nil {
 			return fmt.Errorf("publish: %w", err)
 		}
+		if err := r.tickWithheld(bodies); err != nil {
+			return err
+		}
 		if over.Load() || ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 	}
+}
+
+func (r *run) tickWithheld(bodies [][]byte) error {
+	if r.filter == nil {
+		return nil
+	}
+	for _, body := range bodies {
+		if r.filter.Withholds(body) {
+			if err := r.ledger.tick(Number(body)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (r *run) awaitRoom(ctx context.Context, backlog uint64) error {
@@ -97,8 +117,11 @@ func (r *run) receive(ctx context.Context, body []byte) error {
 	if len(body) != r.shape.BodyBytes {
 		return fmt.Errorf("a body of %d bytes was delivered, but all were published with %d", len(body), r.shape.BodyBytes)
 	}
+	if r.filter != nil && r.filter.Withholds(body) {
+		return fmt.Errorf("message %d was delivered, but the filter does not pass it", Number(body))
+	}
 	if r.shape.Pause > 0 {
-		r.latencies.add(time.Since(r.began) - time.Duration(binary.LittleEndian.Uint64(body[sentAt:])))
+		r.latencies.Add(time.Since(r.began) - time.Duration(binary.LittleEndian.Uint64(body[sentAt:])))
 	}
 	if r.shape.Keys > 0 {
 		key := binary.LittleEndian.Uint32(body[keyAt:])
@@ -108,5 +131,5 @@ func (r *run) receive(ctx context.Context, body []byte) error {
 		r.rester.rest(ctx)
 		r.order.end(key)
 	}
-	return r.ledger.tick(binary.LittleEndian.Uint64(body[numberAt:]))
+	return r.ledger.tick(Number(body))
 }

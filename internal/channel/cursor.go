@@ -138,6 +138,9 @@ func (c *Cursor) Shelved(o message.Offset) bool { return c.shelved.Contains(uint
 // HasShelved reports whether any message is in the index.
 func (c *Cursor) HasShelved() bool { return !c.shelved.IsEmpty() }
 
+// CountShelved counts the messages in the index.
+func (c *Cursor) CountShelved() int { return int(c.shelved.GetCardinality()) }
+
 // AllShelved yields the messages that are in the index.
 func (c *Cursor) AllShelved() iter.Seq[message.Offset] {
 	return func(yield func(message.Offset) bool) {

@@ -14,7 +14,7 @@ type Stats struct {
 
 // Stats describes the window.
 func (w *Window) Stats() Stats {
-	indexed := int(w.cursor.shelved.GetCardinality())
+	indexed := w.cursor.CountShelved()
 	for s, n := range w.recalled {
 		if stage(s) != deferred && stage(s) != moving {
 			indexed -= n

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -107,11 +108,21 @@ func (p *Partition) tendShelf(log segment.Extent) {
 	surveys := false
 	for _, ch := range p.channels {
 		surveys = p.planSurvey(ch) || surveys
+		if p.shortOfShelved(ch) {
+			p.index.doubt()
+			p.shelfFailed(fmt.Errorf("%w: it lacks messages of channel %s", delay.ErrDamaged, ch.spec.Name))
+		}
 	}
 	if exists, behind := p.index.status(); surveys || behind || p.shelfErr != nil || exists && !p.state.hasShelved() {
 		p.tidyShelf = true
 		p.startShelver()
 	}
+}
+
+// shortOfShelved reports whether ch has read the index to its end without finding all of its messages.
+func (p *Partition) shortOfShelved(ch *liveChannel) bool {
+	atEnd := ch.recallAt == channel.NoTime && !p.shelving && p.shelfErr == nil
+	return atEnd && ch.cursor.CountShelved() > len(ch.recalled)+len(p.lostTo(ch))
 }
 
 func (p *Partition) startShelver() {

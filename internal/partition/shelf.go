@@ -86,6 +86,13 @@ func (s *shelf) remark(m delay.Mark) {
 	s.wanted = m
 }
 
+// doubt has the file checked against the cursors when it is next opened.
+func (s *shelf) doubt() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wanted.Suspect = true
+}
+
 // keepUp has the file's mark move on to committed, once in each segment, so that retention need not wait for it.
 func (s *shelf) keepUp(committed segment.Index, log segment.Extent) {
 	s.mu.Lock()

@@ -14,23 +14,48 @@ func (w *world) unsettled() string {
 			return fmt.Sprintf("node %d is not up", n.id)
 		}
 	}
-	for _, t := range w.topics {
-		for _, s := range t.shards {
-			if why := s.unsettled(); why != "" {
-				return fmt.Sprintf("%s %s: %+v", s.dir, why, *s.placement())
-			}
-		}
+	if why := w.firstAmiss((*shard).unsettled); why != "" {
+		return why
 	}
 	for _, n := range w.notes {
 		if n.batch == nil || !n.batch.answered {
 			return fmt.Sprintf("%v is not confirmed", n)
 		}
 		for c, ch := range n.topic.spec.Channels {
-			if !slices.ContainsFunc(n.fates[c].logged, func(e *entry) bool {
+			if (w.awake || !n.sleeps(c)) && !slices.ContainsFunc(n.fates[c].logged, func(e *entry) bool {
 				return slices.ContainsFunc(n.topic.shards, func(s *shard) bool { return s.logs[s.placement().Leader].holds(e) })
 			}) {
 				return fmt.Sprintf("%v is not finished on channel %s", n, ch.Name)
 			}
+		}
+	}
+	return w.firstAmiss((*shard).unsettledDelays)
+}
+
+func (w *world) firstAmiss(amiss func(*shard) string) string {
+	for _, t := range w.topics {
+		for _, s := range t.shards {
+			if why := amiss(s); why != "" {
+				return fmt.Sprintf("%s %s: %+v", s.dir, why, *s.placement())
+			}
+		}
+	}
+	return ""
+}
+
+// unsettledDelays holds each index, and what the leader counts, against the log.
+func (s *shard) unsettledDelays() string {
+	p := s.placement()
+	for _, id := range p.Replicas {
+		if why := s.unsettledIndex(s.w.node(id)); why != "" {
+			return why
+		}
+	}
+	stats := s.w.node(p.Leader).process.replicas[s].Stats()
+	for _, ch := range s.topic.spec.Channels {
+		c, runs := stats.Channels[ch.ID]
+		if !runs || c.Depth > 0 || c.InFlight != 0 || c.Finishing != 0 || c.LostDelayed != 0 || s.w.awake && c.Deferred != 0 {
+			return fmt.Sprintf("has nothing left to do on channel %s, and counts %+v", ch.Name, c)
 		}
 	}
 	return ""

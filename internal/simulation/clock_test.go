@@ -85,7 +85,7 @@ func (w *world) perform(e *event) {
 			w.panicked(r)
 		}
 	}()
-	w.current = e
+	w.current, w.readings = e, 0
 	e.do()
 }
 

@@ -12,9 +12,13 @@ import (
 
 // fate is what has become of a message on one channel.
 type fate struct {
-	finished bool
-	logged   []*entry // those that finish it
-	handouts []handout
+	taken              int  // times, by consumers
+	finished, rejected bool // by one
+	waits              []wait
+	lettered           *process // the last to have its dead letter stored
+	buried             bool     // a dead letter of it has been confirmed
+	logged             []*entry // those that finish it
+	handouts           []handout
 }
 
 type handout struct {
@@ -29,20 +33,31 @@ type consumer struct {
 	at       *replica
 	epoch    segment.Epoch
 	channel  int
+	terms    partition.Terms
 	fetching bool
 }
 
+func (c *consumer) spec() catalog.Channel { return c.at.spec.Channels[c.channel] }
+
 func (r *replica) attachConsumers() {
 	w := r.p.w
+	for _, c := range slices.Clone(r.consumers) {
+		if w.healed && c.terms.Sequential && c.spec().Order == catalog.OrderNone { // or a long delay would hold up the rest
+			c.leave()
+		}
+	}
 	for i, ch := range r.spec.Channels {
-		if slices.ContainsFunc(r.consumers, func(c *consumer) bool { return c.channel == i }) || !w.healed && w.chance(0.2) {
+		if slices.ContainsFunc(r.consumers, func(c *consumer) bool { return c.channel == i && c.terms.Tag == "" }) || !w.healed && w.chance(0.2) {
 			continue
 		}
-		for range pick(w, 1, 2) {
+		for nth := range pick(w, 1, 2) {
 			c := &consumer{w: w, at: r, epoch: r.placement().Epoch, channel: i}
-			terms := partition.Terms{Timeout: 400 * ms, MaxTimeout: time.Minute, Sequential: ch.Order != catalog.OrderNone && w.chance(0.1)}
+			c.terms = partition.Terms{Timeout: 400 * ms, MaxTimeout: time.Minute, Sequential: w.chance(0.1), Filter: ch.Filter}
+			if nth > 0 && w.sorts {
+				c.terms.Tag = wantedTag
+			}
 			var err error
-			if c.Consumer, err = r.leading.Attach(ch.ID, terms, c); err == nil {
+			if c.Consumer, err = r.leading.Attach(ch.ID, c.terms, c); err == nil {
 				r.consumers = append(r.consumers, c)
 			}
 		}
@@ -61,13 +76,18 @@ func (c *consumer) Offer() bool {
 func (c *consumer) TimedOut(n int) { c.w.totals[timeouts] += n }
 
 func (c *consumer) Withdrawn(n int) {
-	if n > 0 {
+	if n > 0 && len(c.at.shard.orders) == 0 {
 		c.at.shard.fail("messages were withdrawn, and no operator asked for that")
 	}
 }
 
 func (c *consumer) Dropped(error) {
 	c.at.consumers = slices.DeleteFunc(c.at.consumers, func(other *consumer) bool { return other == c })
+}
+
+func (c *consumer) leave() {
+	c.Detach()
+	c.Dropped(nil)
 }
 
 func (c *consumer) fetch() {
@@ -77,32 +97,33 @@ func (c *consumer) fetch() {
 		id := run.ID
 		for r := range message.Records(run.Records) {
 			n, at := c.w.noteOf(r), id
-			c.check(n, at.Offset())
-			c.at.p.after(c.w.lag(c.w.linkTime), memory, func() { c.answer(n, at) })
+			c.check(n, at.Offset(), run.Attempts)
+			c.at.p.after(c.w.lag(c.w.linkTime), memory, func() { c.answer(n, at, run.Attempts) })
 			id++
 		}
 	}
 }
 
-func (c *consumer) answer(n *note, id message.ID) {
+func (c *consumer) answer(n *note, id message.ID, attempts uint16) {
 	w := c.w
 	switch odds := w.rng.IntN(100); {
-	case w.healed || odds < 85:
+	case w.healed || odds < 78:
 		if finished, _ := c.Finish([]message.Span{{First: id, Count: 1}}, nil); finished > 0 {
 			n.fates[c.channel].finished = true
 		}
-	case odds < 94:
-		if c.Requeue(id, pick(w, 0, w.upTo(time.Second))) {
-			w.totals[requeues]++
+	case odds < 85 && w.kills:
+		if c.Reject(id, message.Rejection{Reason: message.Rejected}) {
+			n.fates[c.channel].rejected = true
 		}
+	case odds < 94:
+		c.requeue(n, id, attempts)
 	case odds < 96:
-		c.Detach()
-		c.Dropped(nil)
+		c.leave()
 	}
 }
 
 // check checks the delivery of n.
-func (c *consumer) check(n *note, offset message.Offset) {
+func (c *consumer) check(n *note, offset message.Offset, attempts uint16) {
 	w, s, id := c.w, c.at.shard, c.at.p.id
 	if w.story != nil {
 		w.tell("%s node %d delivers %v on channel %d, at offset %d", s.dir, id, n, c.channel, offset)
@@ -117,11 +138,14 @@ func (c *consumer) check(n *note, offset message.Offset) {
 		return
 	}
 	s.checkCommit(c.at, c.epoch, e)
-	if s.topic.spec.Channels[c.channel].Order == catalog.OrderNone {
+	c.checkTime(n, e)
+	if c.checkWanted(n, attempts); c.spec().Order == catalog.OrderNone {
 		return
 	}
-	if n.prev != nil {
-		c.checkMovesOn(n)
+	for before := n.prev; before != nil; before = before.prev {
+		if c.checkMovesOn(before, n); len(before.fates[c.channel].handouts) > 0 { // otherwise it ended out of turn
+			break
+		}
 	}
 	if n.next != nil && slices.ContainsFunc(n.next.fates[c.channel].handouts, func(h handout) bool {
 		if h.shard != s {
@@ -134,12 +158,28 @@ func (c *consumer) check(n *note, offset message.Offset) {
 	n.fates[c.channel].handouts = append(n.fates[c.channel].handouts, handout{s, c.epoch})
 }
 
-// checkMovesOn checks that the message before n is finished, and that the
+// checkWanted checks that n is still to be delivered, and to such a consumer.
+func (c *consumer) checkWanted(n *note, attempts uint16) {
+	s, id, f, most := c.at.shard, c.at.p.id, &n.fates[c.channel], c.spec().Policy.MaxAttempts
+	if f.taken++; c.terms.Tag != "" {
+		c.w.totals[tagged]++
+	}
+	switch {
+	case c.terms.Tag != "" && c.terms.Tag != n.tag, n.filteredOut(c.spec()):
+		s.fail("node %d delivers %v, tagged %q, to a consumer that does not want it", id, n, n.tag)
+	case most > 0 && int(attempts) > most && !s.ordered(partition.Retry, n, c.channel):
+		s.fail("node %d makes attempt %d at %v, with a limit of %d", id, attempts, n, most)
+	case !s.ordered(replay, n, c.channel) && slices.ContainsFunc(f.logged, func(e *entry) bool { return e.epoch < c.epoch && s.logs[id].holds(e) }):
+		s.fail("node %d delivers %v, which its log has finished", id, n)
+	}
+}
+
+// checkMovesOn checks that a message before n in its key is finished, and that the
 // leader's whole in-sync set has that on disk.
-func (c *consumer) checkMovesOn(n *note) {
-	s, id, before := c.at.shard, c.at.p.id, &n.prev.fates[c.channel]
+func (c *consumer) checkMovesOn(earlier, n *note) {
+	s, id, before := c.at.shard, c.at.p.id, &earlier.fates[c.channel]
 	if len(before.logged) == 0 {
-		s.fail("node %d hands out %v before %v is finished", id, n, n.prev)
+		s.fail("node %d hands out %v before %v is finished", id, n, earlier)
 		return
 	}
 	c.w.totals[keysMoved]++
@@ -152,6 +192,6 @@ func (c *consumer) checkMovesOn(n *note) {
 	case slices.ContainsFunc(before.logged, func(e *entry) bool { return s.entries[e.entryID] != e }): // in the parent
 		c.w.totals[keysCrossed]++
 	default:
-		s.fail("node %d hands out %v before its in-sync set knows that %v is finished", id, n, n.prev)
+		s.fail("node %d hands out %v before its in-sync set knows that %v is finished", id, n, earlier)
 	}
 }

@@ -83,14 +83,12 @@ func (n *node) freeDisk() {
 func (n *node) spoil() {
 	w := n.w
 	s := pick(w, pick(w, w.topics...).shards...)
-	names, _ := n.disk.List(s.dir) // it may have no replica
-	names = slices.DeleteFunc(names, func(name string) bool { return path.Ext(name) != segmentExt })
+	names := s.segments(n)
 	if len(names) == 0 || !s.affordsLoss(n.id) {
 		return
 	}
 	newest := names[len(names)-1]
-	name, how := pick(w, pick(w, names...), newest), pick(w, emptied, cutShort, flipped)
-	file := path.Join(s.dir, name)
+	file, how := pick(w, pick(w, names...), newest), pick(w, emptied, cutShort, flipped)
 	data := n.read(file)
 	for len(data) > 0 && data[len(data)-1] == 0 { // padding
 		data = data[:len(data)-1]
@@ -103,7 +101,7 @@ func (n *node) spoil() {
 	w.totals[how]++
 	if how == emptied {
 		must(n.disk.RemoveAll(s.dir))
-		s.spoiled(n.id, "")
+		s.spoiled(n.id, "", s.root)
 		return
 	}
 	f, err := n.disk.Open(file, vfs.Write)
@@ -115,7 +113,18 @@ func (n *node) spoil() {
 	}
 	must(err)
 	must(f.Sync())
-	s.spoiled(n.id, file)
+	s.spoiled(n.id, file, s.root)
+}
+
+// segments returns a node's files of the log, oldest first.
+func (s *shard) segments(n *node) (files []string) {
+	names, _ := n.disk.List(s.dir) // it may have no replica
+	for _, name := range names {
+		if path.Ext(name) == segmentExt {
+			files = append(files, path.Join(s.dir, name))
+		}
+	}
+	return files
 }
 
 func (n *node) read(name string) []byte {

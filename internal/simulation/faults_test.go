@@ -17,6 +17,7 @@ var faults = []fault{
 	{"power cut", 4, onProcess(func(p *process) { p.die(true) })},
 	{"kill", 2, onProcess(func(p *process) { p.die(false) })},
 	{"death in a write", 4, func(w *world, n *node) { n.diesIn = 1 + w.rng.IntN(pick(w, 4, 20)) }},
+	{"spoiled index", 3, (*world).strikeIndex},
 	{"blackout", 1, (*world).blackout},
 	{"graceful stop", 2, onProcess(func(p *process) { p.after(0, memory, p.stop) })},
 	{"pause", 2, onProcess((*process).pause)},
@@ -32,6 +33,7 @@ var faults = []fault{
 	{"drain", 1, (*world).drain},
 	{"change of replica count", 1, (*world).resize},
 	{"growth", 2, (*world).grow},
+	{"an operator's action", 4, (*world).meddle},
 }
 
 // planFaults schedules the faults, each amid publishes, and returns how long they
@@ -53,6 +55,9 @@ func (w *world) planFaults() (end time.Duration) {
 			pick(w, t.producers...).burst(2 * busy)
 			w.after(w.upTo(busy), func() { w.strike(pick(w, bag...), pick(w, t.shards...).placement()) })
 		})
+	}
+	if t := w.topics[0]; !t.spec.KeepsOrder() && w.delayOdds > 0 && w.chance(0.12) {
+		w.after(w.upTo(end), t.producers[0].flood)
 	}
 	return end + 2*busy + w.spell()
 }

@@ -3,8 +3,10 @@ package simulation
 import (
 	"bytes"
 	"encoding/binary"
+	"maps"
 	"math/bits"
 	"path"
+	"slices"
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
@@ -23,6 +25,10 @@ const (
 	crcBytes       = 4
 	changeProgress = 2
 	changeSkip     = 3
+	changeShelve   = 5
+	changeRelease  = 6
+	changeUnshelve = 7
+	changeSeek     = 8
 	resetFlag      = "resetting"
 )
 
@@ -35,7 +41,9 @@ type entry struct {
 	before   *entry
 	header   [headerBytes - markerBytes - crcBytes]byte
 	offset   message.Offset
+	time     int64
 	notes    []*note
+	shelf    shelf
 	syncedBy nodeSet // at any time
 }
 
@@ -98,6 +106,11 @@ func (s *shard) observe(n *node, op crashfs.Op) {
 			s.lost[n.id] = append(s.lost[n.id], s.logs[n.id])
 		}
 		s.logs[n.id], s.resetting[n.id], s.rebuilt = s.root, true, s.rebuilt|1<<n.id
+		s.unvouched |= 1 << n.id
+	case op.Kind == crashfs.OpSync && op.Name == s.indexFile():
+		if w.spoils && (s.oldIndex[n.id] == nil || w.chance(0.2)) {
+			s.oldIndex[n.id] = bytes.Clone(n.read(op.Name))
+		}
 	case !isSegment:
 	case op.Kind == crashfs.OpSync:
 		s.synced(n.id, n.read(op.Name))
@@ -105,7 +118,9 @@ func (s *shard) observe(n *node, op crashfs.Op) {
 		w.totals[rolls]++
 		s.synced(n.id, n.read(op.Name[:len(op.Name)-len(segmentExt)]+".tmp"))
 	case op.Kind == crashfs.OpRemove:
-		s.trimmed = true
+		if s.trimmed = true; !s.unvouched.has(n.id) {
+			s.checkStock(n, "deletes a segment", op.Name)
+		}
 		if w.totals[deletions]++; s.victim == n.id && s.badFile == op.Name {
 			s.badFile = ""
 		}
@@ -116,13 +131,20 @@ func intact(b []byte, size int) bool {
 	return len(b) >= size && be.Uint32(b[size-crcBytes:]) == segment.Checksum(b[:size-crcBytes])
 }
 
+// headOf returns a sound copy of a segment's head, or nil.
+func headOf(file []byte) []byte {
+	for _, head := range [][]byte{file, file[min(headBytes, len(file)):]} {
+		if intact(head, headBytes) {
+			return head
+		}
+	}
+	return nil
+}
+
 // synced takes the contents of a replica's newest segment.
 func (s *shard) synced(id catalog.NodeID, file []byte) {
-	head := file
-	if !intact(head, headBytes) {
-		head = file[min(headBytes, len(file)):]
-	}
-	if !intact(head, headBytes) {
+	head := headOf(file)
+	if head == nil {
 		return
 	}
 	last := s.entries[entryID{segment.Index(be.Uint64(head[16:])), segment.Epoch(be.Uint32(head[40:]))}]
@@ -154,7 +176,7 @@ func (s *shard) enter(id catalog.NodeID, before *entry, header, payload []byte) 
 		}
 		return e
 	}
-	e := &entry{entryID: name, before: before, offset: message.Offset(be.Uint64(header[32:]))}
+	e := &entry{entryID: name, before: before, offset: message.Offset(be.Uint64(header[32:])), time: int64(be.Uint64(header[48:])), shelf: before.shelf}
 	copy(e.header[:], fields)
 	s.entries[name] = e
 	if count := be.Uint32(header[12:]); count > 0 {
@@ -167,31 +189,76 @@ func (s *shard) enter(id catalog.NodeID, before *entry, header, payload []byte) 
 	return e
 }
 
-// enterChanges notes the messages that a state entry finishes.
+// enterChanges notes what a state entry does to messages.
 func (s *shard) enterChanges(e *entry, d *codec.Decoder) {
+	e.shelf = maps.Clone(e.shelf)
 	for len(d.Rest()) > 0 {
 		kind := codec.Next[uint8](d)
-		if kind != changeProgress && kind != changeSkip {
+		if kind < changeProgress {
 			return
 		}
 		c := s.topic.channelIndex(codec.Next[catalog.ChannelID](d))
-		if kind == changeSkip {
-			s.finish(e, c, message.Range{Start: codec.Next[message.Offset](d), End: codec.Next[message.Offset](d)})
-			continue
-		}
-		for _, r := range channel.DecodeProgress(d).Finished {
-			s.finish(e, c, r)
+		switch kind {
+		case changeProgress:
+			s.enterProgress(e, c, channel.DecodeProgress(d))
+		case changeSkip:
+			s.finishLogged(e, c, message.Range{Start: codec.Next[message.Offset](d), End: codec.Next[message.Offset](d)})
+		case changeShelve:
+			var fields [7]uint64 // offset, round, two times, attempts, position, time
+			for i := range fields {
+				fields[i] = codec.Next[uint64](d)
+			}
+			e.shelf[slot{c, message.Offset(fields[0])}] = shelving{e, bytes.Clone(d.Bytes())}
+			s.w.totals[shelvings]++
+		case changeRelease:
+			codec.Next[message.Offset](d)
+		case changeUnshelve:
+			spared := channel.DecodeOffsets(d)
+			s.finishShelved(e, c, func(o message.Offset) bool { return !slices.Contains(spared, o) })
+		case changeSeek:
+			s.finishShelved(e, c, message.Range{Start: codec.Next[message.Offset](d), End: codec.Next[message.Offset](d)}.Contains)
+		default:
+			s.fail("entry %v has a change of the unknown kind %d", e.entryID, kind)
+			return
 		}
 	}
 }
 
-func (s *shard) finish(e *entry, channel int, r message.Range) {
-	for o := r.Start; o < r.End; o++ {
-		n := e.noteAt(o)
-		if n == nil || !n.fates[channel].finished {
-			s.fail("entry %v finishes offset %d, which no consumer has", e.entryID, o)
-			return
-		}
-		n.fates[channel].logged = append(n.fates[channel].logged, e)
+func (s *shard) enterProgress(e *entry, channel int, p channel.Progress) {
+	for _, r := range p.Retries {
+		e.noteAt(r.Offset).fates[channel].retried(e, r.Attempts)
 	}
+	for _, r := range p.Finished {
+		s.finishLogged(e, channel, r)
+	}
+	for _, o := range p.Unshelved {
+		s.finish(e, slot{channel, o})
+	}
+}
+
+// finishLogged leaves the messages that have moved to the index.
+func (s *shard) finishLogged(e *entry, channel int, r message.Range) {
+	for o := r.Start; o < r.End; o++ {
+		if _, shelved := e.shelf[slot{channel, o}]; !shelved {
+			s.finish(e, slot{channel, o})
+		}
+	}
+}
+
+func (s *shard) finishShelved(e *entry, channel int, chosen func(message.Offset) bool) {
+	for _, at := range e.shelf.slots() {
+		if at.channel == channel && chosen(at.offset) {
+			s.finish(e, at)
+		}
+	}
+}
+
+func (s *shard) finish(e *entry, at slot) {
+	if !s.mayEnd(e, at.channel, at.offset) {
+		s.fail("entry %v finishes offset %d on channel %d, which is neither consumed nor a confirmed dead letter", e.entryID, at.offset, at.channel)
+		return
+	}
+	f := &e.noteAt(at.offset).fates[at.channel]
+	f.logged = append(f.logged, e)
+	delete(e.shelf, at)
 }

@@ -28,6 +28,22 @@ var mutants = []struct{ name, file, right, wrong string }{
 		"logs are matched without their epochs", "replication/leader.go",
 		"Match(own, &m.Log)", "min(own.Last, m.Log.Last)",
 	},
+	{
+		"an original is finished though its dead letter is not confirmed", "partition/dead.go",
+		"Add(burialRetry)\n\t\treturn", "Add(burialRetry)",
+	},
+	{
+		"the log is trimmed ahead of the delayed index", "partition/shelf.go",
+		"return s.stored.Applied + 1", "return 0",
+	},
+	{
+		"a rebuilt follower is not sent the delayed index", "partition/restock.go",
+		"== nil && j.state.hasShelved()", "== nil && false",
+	},
+	{
+		"a message from the index is ready before it is due", "partition/recall.go",
+		"m.Round < ch.cursor.Round() {\n\t\tm.Due", "true {\n\t\tm.Due",
+	},
 }
 
 var brokenSafety = regexp.MustCompile(`seed \d+ breaks safety: .*`)

@@ -95,7 +95,7 @@ func (p *process) setLink(to catalog.NodeID, x *wire) {
 
 var kindNames = [...]string{
 	replication.Probe: "Probe", replication.Hello: "Hello", replication.Start: "Start", replication.Rebuild: "Rebuild",
-	replication.Append: "Append", replication.Ack: "Ack", replication.Bye: "Bye",
+	replication.Append: "Append", replication.Ack: "Ack", replication.Bye: "Bye", replication.Restock: "Restock",
 }
 
 func (p *process) send(to catalog.NodeID, m *replication.Message) bool {

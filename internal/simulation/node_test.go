@@ -9,10 +9,13 @@ import (
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
+	"example.com/strand/internal/delay/delaytest"
 	"example.com/strand/internal/partition"
 	"example.com/strand/internal/segment"
 	"example.com/strand/internal/vfs/crashfs"
 )
+
+const mostReadings = 1_000_000
 
 // node is a machine, and what outlasts its processes.
 type node struct {
@@ -69,9 +72,12 @@ func (n *node) start() {
 	p.env = &partition.Env{
 		Node: n.id, Life: n.lives, Logger: slog.New(&narrator{p: p}),
 		Cache: partition.NewCache(w.cacheBytes), Budget: channel.NewBudget(1 << 20), Throttle: partition.NewThrottle(w.catchUpRate),
-		Delays: partition.NewDelays(time.Hour, 1<<20, 500),
+		Delays: partition.NewDelays(w.threshold, w.inMemory, w.looping), DeadLetter: p.deadLetter,
 		Now: func() channel.Now {
-			return channel.Now{Mono: channel.Instant(w.now), Wall: int64(1e18 + w.now + time.Duration(n.id)*100*ms)}
+			if w.readings++; w.readings == mostReadings {
+				panic("a task goes round and round while no time passes")
+			}
+			return channel.Now{Mono: channel.Instant(w.now), Wall: n.wall()}
 		},
 		Go: func(f func()) { p.after(w.lag(100*us), task, f) },
 		AfterFunc: func(d time.Duration, f func()) partition.Timer {
@@ -175,7 +181,7 @@ func (p *process) place(s *shard, spec *catalog.Topic) {
 	case !here, r != nil && r.spec == spec:
 		return
 	case r == nil:
-		storage := partition.Storage{FS: p.disk, Dir: s.dir, SegmentBytes: p.w.segmentBytes}
+		storage := partition.Storage{FS: p.disk, Dir: s.dir, SegmentBytes: p.w.segmentBytes, OpenDelays: delaytest.Opener(p.disk)}
 		r = &replica{Replica: partition.NewReplica(p.env, storage, spec, s.number), p: p, shard: s}
 		p.replicas[s], s.latest[p.id] = r, r
 	}

@@ -26,14 +26,27 @@ type note struct {
 	prev, next *note // of its key
 	batch      *batch
 	fates      [mostChannels]fate
+	tag        string
+	message.Terms
 }
+
+func (n *note) record() *message.Record {
+	r := &message.Record{Key: n.key.name, Body: append(be.AppendUint32(nil, n.id), make([]byte, pick(n.topic.w, 0, 0, 40, n.key.mostBytes))...), Terms: n.Terms}
+	if n.tag != "" {
+		r.Headers = fmt.Appendf(nil, `{"##client_dispatch_tag":%q,"kind":%[1]q}`, n.tag)
+	}
+	return r
+}
+
+func (n *note) filteredOut(ch catalog.Channel) bool { return ch.Filter != "" && n.tag == noiseTag }
 
 func (n *note) String() string { return fmt.Sprintf("message %d of key %s", n.id, n.key.name) }
 
 // key belongs to one producer, so its messages have one right order.
 type key struct {
-	name []byte
-	last *note
+	name      []byte
+	last      *note
+	mostBytes int // of a body
 }
 
 func (w *world) noteOf(r *message.Record) *note { return w.notes[be.Uint32(r.Body)] }
@@ -75,14 +88,17 @@ func newProducer(t *topic) *producer {
 	return p
 }
 
-func (p *producer) newKey() *key { return &key{name: fmt.Appendf(nil, "%08x", p.w.rng.Uint32())} }
+func (p *producer) newKey() *key {
+	return &key{name: fmt.Appendf(nil, "%08x", p.w.rng.Uint32()), mostBytes: 600}
+}
 
-func (p *producer) publish(k *key) {
+func (p *producer) publish(k *key) *note {
 	n := &note{id: uint32(len(p.w.notes)), topic: p.topic, key: k, prev: k.last}
 	if k.last != nil {
 		k.last.next = n
 	}
 	k.last, p.w.notes, p.held = n, append(p.w.notes, n), append(p.held, n)
+	return n
 }
 
 // burst publishes a few batches within d.
@@ -90,7 +106,10 @@ func (p *producer) burst(d time.Duration) {
 	for range 1 + p.w.rng.IntN(4) {
 		p.w.after(p.w.upTo(d), func() {
 			for range pick(p.w, 1, 1, 2) {
-				p.publish(pick(p.w, p.keys...))
+				n := p.publish(pick(p.w, p.keys...))
+				if n.Terms = p.topic.someTerms(); p.w.sorts {
+					n.tag = pick(p.w, "", "", wantedTag, wantedTag, noiseTag)
+				}
 			}
 			p.route()
 		})
@@ -114,7 +133,7 @@ func (p *producer) route() {
 		b := &batch{Batch: message.Batch{Producer: l.id, Sequence: l.sequence + 1, Width: width}}
 		for _, n := range p.held {
 			if message.PartitionOf(n.key.name, width) == l.shard.number {
-				b.Add(&message.Record{Key: n.key.name, Body: append(be.AppendUint32(nil, n.id), make([]byte, pick(p.w, 0, 0, 40, 600))...)})
+				b.Add(n.record())
 				b.notes, n.batch = append(b.notes, n), b
 			}
 		}

@@ -37,6 +37,11 @@ type shard struct {
 	victim  catalog.NodeID
 	badFile string                  // unless it has been deleted
 	lost    [mostNodes + 1][]*entry // the logs that each node had when they were damaged
+
+	// unvouched is the replicas that were damaged or rebuilt, and have since neither led nor acknowledged anything.
+	unvouched nodeSet
+	oldIndex  [mostNodes + 1][]byte
+	orders    []*order
 }
 
 // fence is a node's vote in the epoch after this one.
@@ -46,7 +51,7 @@ type fence struct {
 }
 
 func (t *topic) addShard() {
-	root := new(entry)
+	root := &entry{shelf: shelf{}}
 	s := &shard{
 		w: t.w, topic: t, number: message.Partition(len(t.shards)), dir: fmt.Sprintf("%s/%d", t.name, len(t.shards)),
 		root: root, confirmed: root, committed: root, entries: map[entryID]*entry{{}: root},
@@ -99,7 +104,7 @@ func (s *shard) affordsLoss(id catalog.NodeID) bool {
 	p := s.placement()
 	if v := s.victim; v != 0 && p.Holds(v) {
 		had := s.lost[v][len(s.lost[v])-1]
-		if s.badFile != "" || !s.logs[v].holds(s.committed) || s.committed.index <= had.index {
+		if s.badFile != "" || s.unvouched.has(v) || !s.logs[v].holds(s.committed) || s.committed.index <= had.index {
 			return false
 		}
 	}
@@ -112,8 +117,9 @@ func (s *shard) affordsLoss(id catalog.NodeID) bool {
 	})
 }
 
-func (s *shard) spoiled(id catalog.NodeID, file string) {
-	s.victim, s.badFile, s.lost[id], s.logs[id] = id, file, append(s.lost[id], s.logs[id]), s.root
+func (s *shard) spoiled(id catalog.NodeID, file string, left *entry) {
+	s.victim, s.badFile, s.lost[id], s.logs[id] = id, file, append(s.lost[id], s.logs[id]), left
+	s.unvouched |= 1 << id
 }
 
 func (s *shard) voted(c catalog.CastVote) {
@@ -150,6 +156,8 @@ func (s *shard) checkLeader(r *replica) {
 		s.fail("node %d leads with the log %v, which lacks the confirmed entry %v", r.p.id, log.entryID, s.confirmed.entryID)
 	case !log.holds(s.committed):
 		s.fail("node %d leads with the log %v, which lacks the committed entry %v", r.p.id, log.entryID, s.committed.entryID)
+	default:
+		s.checkStock(r.p.node, "leads", "")
 	}
 }
 
@@ -172,11 +180,15 @@ func (s *shard) rewoundIn(after, upTo segment.Epoch) bool {
 // checkSent checks what a message says of its sender's log.
 func (s *shard) checkSent(p *process, m *replication.Message) {
 	switch log := s.logs[p.id]; {
+	case m.Kind == replication.Restock && len(m.Page) > 0:
+		s.w.totals[restocks]++
 	case m.Kind != replication.Ack && m.Kind != replication.Append:
 	case m.Index > log.index:
 		s.fail("node %d vouches for entry %d, and has synced only %d", p.id, m.Index, log.index)
 	case m.Kind == replication.Append:
 		s.checkCommit(s.latest[p.id], m.Epoch, log.at(m.Index))
+	case m.Index > 0 && s.unvouched.has(p.id):
+		s.checkStock(p.node, "vouches for its log", "")
 	}
 }
 

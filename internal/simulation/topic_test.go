@@ -7,7 +7,13 @@ import (
 	"example.com/strand/internal/message"
 )
 
-const mostChannels = 2
+const (
+	mostChannels = 2
+
+	// A message has one of these tags, or none. Some consumers want the first, and some channels drop the second.
+	wantedTag, noiseTag = "wanted", "noise"
+	noiseFilter         = `{"type":1,"inverse":true,"filter_ext_key":"kind","filter_data":"` + noiseTag + `"}`
+)
 
 // topic is one with its producers.
 type topic struct {
@@ -21,9 +27,13 @@ type topic struct {
 func (w *world) createTopic(name string) {
 	t := &topic{w: w, name: name}
 	// In one batch, so that no channel starts after a message.
-	create := []catalog.Command{catalog.CreateTopic{Name: name, Partitions: pick(w, 1, 1, 1, 2, 3), Replicas: w.someReplicas(), Fsync: true}}
-	for _, channel := range pick(w, []string{"ordered"}, []string{"ordered"}, []string{"plain"}, []string{"plain", "ordered"}, []string{"ordered", "plain"}) {
-		create = append(create, catalog.CreateChannel{Topic: name, Channel: channel, Ordered: channel == "ordered"})
+	create := []catalog.Command{catalog.CreateTopic{Name: name, Partitions: pick(w, 1, 1, 1, 2, 3), Replicas: w.someReplicas(), Fsync: true, Extended: true}}
+	for _, channel := range pick(w, []string{"ordered"}, []string{"plain"}, []string{"plain", "ordered"}, []string{"ordered", "plain"}) {
+		c := catalog.CreateChannel{Topic: name, Channel: channel, Ordered: channel == "ordered", Policy: w.somePolicy()}
+		if w.sorts && w.chance(0.5) {
+			c.Filter = noiseFilter
+		}
+		create = append(create, c)
 	}
 	w.apply(catalog.Batch{Commands: create})
 	w.topics = append(w.topics, t)

@@ -32,6 +32,8 @@ type world struct {
 	scheduled uint64
 	current   *event
 	healed    bool
+	awake     bool // every delay has been told to end
+	readings  int  // of the clock, by the current event
 
 	nodes []*node // by id, from one
 	controller
@@ -47,6 +49,12 @@ type settings struct {
 	retention, replaceAfter, downAfter    time.Duration
 	syncTime, linkTime, raftTime          time.Duration // the longest usual ones
 	spoils                                bool          // files get damaged, so no topic has a single copy
+
+	threshold          time.Duration // a longer delay waits in the index
+	inMemory, looping  int           // as in partition.NewDelays
+	delayOdds, ttlOdds float64
+	kills              bool // consumers reject messages, and channels have policies
+	sorts              bool // messages have tags, and channels have filters
 }
 
 // failure is a broken promise.
@@ -72,7 +80,9 @@ func simulate(seed uint64, story io.Writer) *world {
 		segmentBytes: pick[int64](w, 300, 700, 2000, 1<<20), cacheBytes: pick[int64](w, 0, 2000, 1<<20), catchUpRate: pick[int64](w, 5000, 1<<20),
 		retention: pick(w, 0, 2*time.Second, time.Hour), replaceAfter: pick(w, 2*time.Second, time.Minute), downAfter: pick(w, 250*ms, 1250*ms, 4*time.Second),
 		syncTime: pick(w, 200*us, 3*ms, 20*ms), linkTime: pick(w, 200*us, 3*ms, 20*ms), raftTime: pick(w, 2*ms, 20*ms, 200*ms),
-		spoils: w.chance(0.4),
+		spoils:    w.chance(0.4),
+		threshold: pick(w, 30*ms, 500*ms, 4*time.Second), inMemory: pick(w, 0, 0, 1<<20), looping: pick(w, 1, 500),
+		delayOdds: pick(w, 0, 0.1, 0.4), ttlOdds: pick(w, 0, 0, 0.3), kills: w.chance(0.5), sorts: w.chance(0.3),
 	}
 	w.tell("%+v", w.settings)
 	w.found()
@@ -81,6 +91,10 @@ func simulate(seed uint64, story io.Writer) *world {
 	w.await(w.unsettled)
 	for _, t := range w.topics {
 		t.publishEverywhere()
+	}
+	w.await(w.unsettled)
+	if w.failure == nil {
+		w.releaseAll()
 	}
 	w.await(w.unsettled)
 	w.audit()

@@ -160,6 +160,10 @@ func testSettings(s scene) {
 		return err
 	}
 	mentions(s, headed(), "E_EXT_NOT_SUPPORT")
+	tagged := s.consumer("c", obey, func(c *nsq.Config) { c.DesiredTag = "canary" })
+	_ = tagged.ConnectToNSQLookupd(s.broker.HTTPAddress) // a slow lookup leaves the refusal to Err
+	eventually(s, "a tag is turned away", func() bool { return tagged.Err() != nil })
+	mentions(s, tagged.Err(), "E_EXT_NOT_SUPPORT")
 	must(s, s.admin.UpdateTopic(ctx, s.topic, nsq.TopicUpdate{Extend: true, Retention: new(2 * time.Hour), RetentionBytes: new(int64(2 << 30))}))
 	eventually(s, "the topic takes headers", func() bool { return headed() == nil })
 	must(s, s.admin.CreateTopic(ctx, s.topic, nsq.TopicOptions{Retention: 2 * time.Hour, RetentionBytes: 2 << 30}))

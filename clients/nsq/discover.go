@@ -237,8 +237,9 @@ func (c *Consumer) takeRoute(s *session, data []byte) error {
 }
 
 // Err returns why a node is turning the consumer away, or nil if none is: an
-// ErrIdentify, or an error that matches ErrFilterMismatch, ErrBadFilter or
-// ErrConsumeOffset. A node that is merely down is no error.
+// error that matches ErrFilterMismatch, ErrBadFilter or ErrConsumeOffset, an
+// ErrIdentify, or an ErrProtocol for a tag or filter on a topic that takes no
+// headers. A node that is merely down is no error.
 func (c *Consumer) Err() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -74,7 +74,7 @@ func overflowOf(b *batch) *overflow {
 // Asking about each would cost a round trip for every call in the queue.
 func (o *overflow) sift(l *lane) func(*call) ticket {
 	return func(c *call) ticket {
-		if c.longestDelay == 0 && len(c.bodies) >= o.count && c.bodyBytes() >= o.bytes {
+		if len(c.bodies) >= o.count && c.bodyBytes() >= o.bytes {
 			return ticket{err: refused(o.cause)}
 		}
 		return l.add(c)

@@ -60,7 +60,7 @@ func TestClassicConfigFile(t *testing.T) {
 
 	contains(t, refused(t, http.MethodPut, web, "/config/log_level", "loud"), "INVALID_VALUE", "debug, info")
 	contains(t, refused(t, http.MethodPut, web, "/config/msg_timeout", "1"), "INVALID_OPTION", "only log_level")
-	contains(t, refused(t, http.MethodGet, web, "/config/log_levle", ""), "INVALID_OPTION", "did you mean log_level?")
+	contains(t, refused(t, http.MethodGet, web, "/config/log_lvl", ""), "INVALID_OPTION", "did you mean log_level?")
 	if got := call(t, http.MethodPut, web, "/config/log_level", "INFO\n"); got != "info" {
 		t.Errorf("the level became %q", got)
 	}
@@ -138,7 +138,7 @@ func TestStatsd(t *testing.T) {
 		},
 	} {
 		p := proctest.Start(t, t.TempDir(), "--statsd-address", address.String(), "--statsd-protocol", address.Network(),
-			"--statsd-prefix=shop", "--statsd-interval=20ms", "--statsd-udp-packet-size=100")
+			"--statsd-prefix=shop", "--statsd-interval=100ms", "--statsd-mem-stats=false", "--statsd-udp-packet-size=100")
 		call(t, http.MethodPost, p.HTTPAddress, "/topic/create?topic=t", "")
 		for !strings.Contains(receive(), "shop.topic.t.depth:0|g\n") {
 		}

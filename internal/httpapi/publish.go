@@ -30,8 +30,8 @@ type target struct {
 // target reads what all publishes have. Headers may have set the key and terms of headed already.
 func (a *nodeAPI) target(r *request, headed *message.Record) target {
 	to := target{r.name("topic"), r.partition(message.MaxPartitions), headed.Key, message.Terms{
-		Delay: r.term("defer", message.HeaderDelay, headed.Terms.Delay),
-		TTL:   r.term("ttl", message.HeaderTTL, headed.Terms.TTL),
+		Delay: r.term("defer", message.HeaderDelay, headed.Delay),
+		TTL:   r.term("ttl", message.HeaderTTL, headed.TTL),
 	}}
 	if r.has("key") {
 		to.key = []byte(r.query.Get("key"))

@@ -90,7 +90,8 @@ func Open(ctx context.Context, config Config, self catalog.Node, controller admi
 		},
 		Nap:       nap,
 		AfterFunc: func(d time.Duration, f func()) partition.Timer { return time.AfterFunc(d, f) },
-		Go:        b.tasks.Go, Send: b.peers.replicate, Recycle: peer.Recycle, Propose: b.changes.add, Admit: disk.Admit, NoSpace: disk.Starved,
+		Go:        b.tasks.Go, Send: b.peers.replicate, Recycle: peer.Recycle, Propose: b.changes.add,
+		Admit: disk.Admit, AdmitLetters: disk.AdmitLetters, NoSpace: disk.Starved,
 		DeadLetter: b.deadLetter, Trace: config.Trace.Record,
 	}
 	b.background.Go(func() { b.changes.run(b.running, b.Controller, config.Logger) })

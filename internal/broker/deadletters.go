@@ -148,7 +148,7 @@ func (b *Broker) letterTopic(name string, create bool) (*Topic, error) {
 	if !create || !errors.Is(err, catalog.ErrTopicNotFound) {
 		return t, err
 	}
-	if err = b.disk.Err(); err == nil {
+	if err = b.disk.AdmitLetters(0); err == nil {
 		err = b.Propose(ctx, NewTopic(name))
 	}
 	if err != nil && !errors.Is(err, catalog.ErrTopicExists) {

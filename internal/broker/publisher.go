@@ -144,7 +144,9 @@ func (p *Publisher) count(t *Topic, n int) (turn int) {
 func (t *Topic) store(number message.Partition, batch message.Batch, done Confirmer) error {
 	p, err := t.leader(number)
 	if err == nil && !message.Ephemeral(t.name) {
-		err = t.b.disk.Admit(len(batch.Records))
+		if err = t.b.disk.Admit(len(batch.Records)); err != nil && message.DeadLetters(batch.Records) {
+			err = t.b.disk.AdmitLetters(len(batch.Records))
+		}
 	}
 	if err != nil {
 		return err

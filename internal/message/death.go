@@ -72,6 +72,16 @@ func Deaths(headers []byte) []Death {
 	return deaths
 }
 
+// DeadLetters reports whether some well-formed records have all died, and none is being sent back.
+func DeadLetters(records []byte) bool {
+	for r := range Records(records) {
+		if r.Channel != 0 || !reservedValue(r.Headers, HeaderDeaths).Exists() {
+			return false
+		}
+	}
+	return true
+}
+
 // WithDeath returns a copy of stored headers, which may be empty, with d first in
 // their history. It replaces an earlier death in the same channel for the same
 // reason, and sets d.Count to one more than that had. Other values keep their exact text.

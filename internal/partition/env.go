@@ -39,8 +39,9 @@ type Env struct {
 	// Propose goes on trying until the catalog has taken or refused the command.
 	Propose func(catalog.Command)
 	// Admit says whether the disk has room for a follower to store so many bytes of messages.
-	Admit   func(bytes int) error
-	NoSpace func() // called when a write finds the disk full
+	Admit        func(bytes int) error
+	AdmitLetters func(bytes int) error // the same for dead letters, which may have more
+	NoSpace      func()                // called when a write finds the disk full
 	// DeadLetter publishes the letters of a channel, in order, and later calls done once.
 	// After an error they are sent again.
 	DeadLetter func(t *catalog.Topic, ch catalog.Channel, letters []Letter, done func(error))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
 	"example.com/strand/internal/replication"
 	"example.com/strand/internal/segment"
 )
@@ -256,7 +257,11 @@ func (r *Replica) store(entries []segment.Entry) error {
 		}
 	}
 	if bytes > 0 {
-		if err := r.env.Admit(bytes); err != nil {
+		err := r.env.Admit(bytes)
+		if err != nil && !slices.ContainsFunc(entries, func(e segment.Entry) bool { return e.Count > 0 && !message.DeadLetters(e.Payload) }) {
+			err = r.env.AdmitLetters(bytes)
+		}
+		if err != nil {
 			return fmt.Errorf("%w: %s", errWatermark, err.Error())
 		}
 	}

@@ -100,7 +100,8 @@ func (n *node) start() {
 			}
 			return nil
 		},
-		NoSpace: func() { w.totals[fullDisks]++ },
+		AdmitLetters: func(int) error { return nil },
+		NoSpace:      func() { w.totals[fullDisks]++ },
 	}
 	n.process = p
 	n.disk.SetHook(p.beforeChange)

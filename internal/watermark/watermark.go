@@ -66,6 +66,18 @@ func (g *Guard) Admit(bytes int) error {
 	return err
 }
 
+// AdmitLetters is Admit for dead letters, which may use half of what is kept free:
+// until one is stored, its original keeps a segment from being deleted.
+func (g *Guard) AdmitLetters(bytes int) error {
+	err := g.Admit(bytes)
+	if errors.Is(err, segment.ErrNoSpace) {
+		if space, failure := g.fs.Space(); failure == nil && space.Free-int64(bytes) >= g.minFree/2 {
+			return nil
+		}
+	}
+	return err
+}
+
 func (g *Guard) measure(want int64) (free int64, err error) {
 	space, err := g.fs.Space()
 	if err != nil {

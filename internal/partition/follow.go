@@ -120,7 +120,7 @@ func (r *Replica) obey(topic *catalog.Topic, inbox []*replication.Message) {
 			r.following = following{goal: m.Last}
 			err = r.cut(topic, m.Index)
 		case m.Kind == replication.Rebuild:
-			r.following, entries = following{goal: m.Last, restocking: needsRestock(m.Base)}, nil
+			r.following, entries = following{goal: m.Last}, nil
 			err = r.rebuild(topic, m.Base)
 		case m.Kind == replication.Restock:
 			err = r.restock(topic, m.Page)
@@ -237,6 +237,7 @@ func (r *Replica) rebuild(topic *catalog.Topic, base segment.Base) error {
 	if err := segment.Reset(r.storage.FS, r.storage.Dir, base); err != nil {
 		return err
 	}
+	r.restocking = needsRestock(base) // not before, or a log that was kept would reopen as damaged
 	return r.open(topic)
 }
 

@@ -164,12 +164,12 @@ func (c *consumer) checkWanted(n *note, attempts uint16) {
 	if f.taken++; c.terms.Tag != "" {
 		c.w.totals[tagged]++
 	}
-	switch {
+	switch end := s.logs[id].finishing(n, c.channel); {
 	case c.terms.Tag != "" && c.terms.Tag != n.tag, n.filteredOut(c.spec()):
 		s.fail("node %d delivers %v, tagged %q, to a consumer that does not want it", id, n, n.tag)
 	case most > 0 && int(attempts) > most && !s.ordered(partition.Retry, n, c.channel):
 		s.fail("node %d makes attempt %d at %v, with a limit of %d", id, attempts, n, most)
-	case !s.ordered(replay, n, c.channel) && slices.ContainsFunc(f.logged, func(e *entry) bool { return e.epoch < c.epoch && s.logs[id].holds(e) }):
+	case end != nil && end.epoch < c.epoch:
 		s.fail("node %d delivers %v, which its log has finished", id, n)
 	}
 }

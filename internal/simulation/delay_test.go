@@ -92,7 +92,7 @@ func (c *consumer) checkTime(n *note, e *entry) {
 		if x.epoch != c.epoch {
 			early -= mostSkew
 		}
-		known := x.epoch == c.epoch || x.logged != nil && s.logs[id].holds(x.logged)
+		known := x.epoch == c.epoch || x.logged != nil && s.logs[id].holds(x.logged) && !s.stale
 		if early > 0 && known && !s.released(n, c.channel, x) {
 			s.fail("node %d delivers %v at least %v before a delay of %v from epoch %d ends", id, n, early, x.length, x.epoch)
 		}

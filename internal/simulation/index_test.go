@@ -144,6 +144,7 @@ func (n *node) spoilIndex(s *shard) {
 	switch {
 	case how == indexStale && old != nil:
 		overwrite(n.disk, file, old)
+		s.stale = true
 	case how == indexFlipped:
 		data := n.read(file)
 		data[w.rng.IntN(len(data))] ^= 1 << w.rng.IntN(8)

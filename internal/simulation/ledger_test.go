@@ -44,7 +44,8 @@ type entry struct {
 	time     int64
 	notes    []*note
 	shelf    shelf
-	syncedBy nodeSet // at any time
+	sought   [mostChannels]segment.Index // the last entry that moved each channel
+	syncedBy nodeSet                     // at any time
 }
 
 type entryID struct {
@@ -94,6 +95,16 @@ func (e *entry) noteAt(o message.Offset) *note {
 		return nil
 	}
 	return e.notes[o-e.offset]
+}
+
+// finishing returns the entry of e's log that finishes n on a channel, if one has since that was moved.
+func (e *entry) finishing(n *note, channel int) *entry {
+	for _, end := range n.fates[channel].logged {
+		if end.index > e.sought[channel] && e.holds(end) {
+			return end
+		}
+	}
+	return nil
 }
 
 // observe is told of a change that is about to be made in n's replica.
@@ -176,7 +187,7 @@ func (s *shard) enter(id catalog.NodeID, before *entry, header, payload []byte) 
 		}
 		return e
 	}
-	e := &entry{entryID: name, before: before, offset: message.Offset(be.Uint64(header[32:])), time: int64(be.Uint64(header[48:])), shelf: before.shelf}
+	e := &entry{entryID: name, before: before, offset: message.Offset(be.Uint64(header[32:])), time: int64(be.Uint64(header[48:])), shelf: before.shelf, sought: before.sought}
 	copy(e.header[:], fields)
 	s.entries[name] = e
 	if count := be.Uint32(header[12:]); count > 0 {
@@ -208,14 +219,17 @@ func (s *shard) enterChanges(e *entry, d *codec.Decoder) {
 			for i := range fields {
 				fields[i] = codec.Next[uint64](d)
 			}
-			e.shelf[slot{c, message.Offset(fields[0])}] = shelving{e, bytes.Clone(d.Bytes())}
-			s.w.totals[shelvings]++
+			if o, record := message.Offset(fields[0]), d.Bytes(); e.finishing(e.noteAt(o), c) == nil { // an operator may have been first
+				e.shelf[slot{c, o}] = shelving{e, bytes.Clone(record)}
+				s.w.totals[shelvings]++
+			}
 		case changeRelease:
 			codec.Next[message.Offset](d)
 		case changeUnshelve:
 			spared := channel.DecodeOffsets(d)
 			s.finishShelved(e, c, func(o message.Offset) bool { return !slices.Contains(spared, o) })
 		case changeSeek:
+			e.sought[c] = e.index
 			s.finishShelved(e, c, message.Range{Start: codec.Next[message.Offset](d), End: codec.Next[message.Offset](d)}.Contains)
 		default:
 			s.fail("entry %v has a change of the unknown kind %d", e.entryID, kind)

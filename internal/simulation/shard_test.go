@@ -41,6 +41,7 @@ type shard struct {
 	// unvouched is the replicas that were damaged or rebuilt, and have since neither led nor acknowledged anything.
 	unvouched nodeSet
 	oldIndex  [mostNodes + 1][]byte
+	stale     bool // an old index was put back, whose due times may be out of date
 	orders    []*order
 }
 
@@ -124,8 +125,16 @@ func (s *shard) spoiled(id catalog.NodeID, file string, left *entry) {
 
 func (s *shard) voted(c catalog.CastVote) {
 	at := fence{c.Vote.Node, c.Epoch - 1}
+	s.checkAlarm(at.node, c.Vote.Damaged)
 	if _, again := s.fences[at]; !again && !c.Vote.Damaged && s.lost[at.node] == nil {
 		s.fences[at] = c.Vote.Last
+	}
+}
+
+// checkAlarm checks that a replica calls itself damaged only with cause, since it then may not lead.
+func (s *shard) checkAlarm(id catalog.NodeID, damaged bool) {
+	if damaged && s.lost[id] == nil && !s.unvouched.has(id) {
+		s.fail("node %d says that it is damaged, and nothing has harmed it", id)
 	}
 }
 
@@ -180,6 +189,8 @@ func (s *shard) rewoundIn(after, upTo segment.Epoch) bool {
 // checkSent checks what a message says of its sender's log.
 func (s *shard) checkSent(p *process, m *replication.Message) {
 	switch log := s.logs[p.id]; {
+	case m.Kind == replication.Hello:
+		s.checkAlarm(p.id, m.Damaged)
 	case m.Kind == replication.Restock && len(m.Page) > 0:
 		s.w.totals[restocks]++
 	case m.Kind != replication.Ack && m.Kind != replication.Append:

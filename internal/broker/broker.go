@@ -84,10 +84,8 @@ func Open(ctx context.Context, config Config, self catalog.Node, controller admi
 	b.env = &partition.Env{
 		Node: self.ID, Life: self.Life, Logger: config.Logger, Throttle: partition.NewThrottle(config.CatchUpRate),
 		Cache: partition.NewCache(config.CacheBytes), Budget: channel.NewBudget(config.MaxHeldMessages),
-		Delays: partition.NewDelays(config.ReqToEndThreshold, config.MaxDelayedInMemory, config.MaxConfirmWin),
-		Now: func() channel.Now {
-			return channel.Now{Mono: channel.Instant(time.Since(origin)), Wall: config.Wall().UnixNano()}
-		},
+		Delays:    partition.NewDelays(config.ReqToEndThreshold, config.MaxDelayedInMemory, config.MaxConfirmWin),
+		Now:       func() channel.Now { return readClocks(origin, config.Wall) },
 		Nap:       nap,
 		AfterFunc: func(d time.Duration, f func()) partition.Timer { return time.AfterFunc(d, f) },
 		Go:        b.tasks.Go, Send: b.peers.replicate, Recycle: peer.Recycle, Propose: b.changes.add,

@@ -20,7 +20,7 @@ func TestFailoverRows(t *testing.T) {
 			}
 			s := r.systems[0]
 			if strings.HasSuffix(r.name, "-1000") {
-				s = strand16x3 // a thousand partitions take too long to make
+				s.driver = strand16.driver // a thousand partitions take too long to make
 			}
 			m, err := runRound(t.Context(), options{paths: map[program]string{strandProgram: server}, dataDir: t.TempDir()}, r, s, 1)
 			if err != nil || m.figures[gap] <= 0 {

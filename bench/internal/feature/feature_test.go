@@ -15,8 +15,8 @@ func TestMessagesFallDueEvenly(t *testing.T) {
 		}
 		dues[a.send+a.delay] = true
 	}
-	for i := range time.Duration(1000) {
-		if due := 2*time.Second + i*100*time.Microsecond; !dues[due] {
+	for i := range 1000 {
+		if due := 2*time.Second + time.Duration(i)*100*time.Microsecond; !dues[due] {
 			t.Fatalf("nothing falls due at %v", due)
 		}
 	}

@@ -43,7 +43,7 @@ func overdue(ch catalog.Channel, usage admin.Usage) bool {
 func (t *Topic) expireChannel(ch catalog.Channel) {
 	usage, err := t.b.Usage(t.b.running, t.name, ch.Name, message.AnyPartition)
 	// Its policy may have changed meanwhile.
-	if ch, _ = t.Spec().ChannelByID(ch.ID); err != nil || !overdue(ch, usage) {
+	if now, _ := t.Spec().ChannelByID(ch.ID); err != nil || now.Policy != ch.Policy || !overdue(ch, usage) {
 		return
 	}
 	// With the controllers away, the deletion must not wait until a consumer has come.

@@ -280,6 +280,21 @@ func TestAnUnusedChannelExpires(t *testing.T) {
 	})
 }
 
+func TestExpiryCountsFromWhenItWasSet(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.createTopic(2, false, "c")
+		exists := func() bool { _, ok := r.Catalog().Topic(topic).Channel("c"); return ok }
+		time.Sleep(time.Minute)
+		for _, expires := range []time.Duration{20 * time.Second, 10 * time.Second} {
+			r.govern(topic, "c", catalog.Policy{Expires: expires})
+			time.Sleep(expires - time.Second)
+			same(t, "kept", exists(), true)
+		}
+		time.Sleep(3 * time.Second)
+		same(t, "kept when it is overdue", exists(), false)
+	})
+}
+
 func TestRetentionBySizeTakesOnlyWhatIsFinished(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		const limit = 16 << 10

@@ -23,7 +23,7 @@ type liveChannel struct {
 	waiting   []*Consumer     // in the order of their turns
 	regulars  map[string]int  // consumers that are not on standby, by tag
 	tags      []string        // that consumers want; a channel.Tag is a place here, plus one
-	idleSince channel.Instant // when it last had a consumer
+	idleSince channel.Instant // when it last had a consumer, or its expiry was changed
 
 	requeues, timeouts uint64
 }
@@ -36,6 +36,11 @@ func (p *Partition) configure(topic *catalog.Topic) {
 	if p.topic == nil || p.topic.Paused != topic.Paused || len(p.topic.Partitions) != len(topic.Partitions) ||
 		!slices.EqualFunc(p.topic.Channels, topic.Channels, sameID) {
 		changes = appendConfigure(nil, configurationOf(topic, p.log.Extent().Start))
+	}
+	for _, spec := range topic.Channels {
+		if ch := p.byID[spec.ID]; ch != nil && ch.spec.Policy.Expires != spec.Policy.Expires {
+			ch.idleSince = p.env.Now().Mono // time from before the policy does not count
+		}
 	}
 	if p.topic = topic; p.stopped == nil {
 		p.children, p.reconfigured = childrenOf(topic, p.number), true

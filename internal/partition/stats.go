@@ -32,7 +32,7 @@ type ChannelStats struct {
 	Damage             []*segment.Damage
 
 	LostDelayed int           // missing from a damaged index
-	Unused      time.Duration // since it had a consumer, or this leader started
+	Unused      time.Duration // since it had a consumer, its expiry was changed, or this leader started
 	Consumers   int
 	DeadErr     error // why dead letters cannot be published just now
 	channel.Departures

@@ -13,6 +13,7 @@ import (
 type Usage struct {
 	Consumers int           // each once for every partition that it reads
 	Unused    time.Duration // the least among the partitions
+	Awaited   bool          // some partition's leader is so new that consumers may have yet to find it
 }
 
 // Move is where a channel is to go on from.
@@ -30,7 +31,7 @@ var (
 		case part == nil:
 			return sum
 		}
-		return &Usage{sum.Consumers + part.Consumers, min(sum.Unused, part.Unused)}
+		return &Usage{sum.Consumers + part.Consumers, min(sum.Unused, part.Unused), sum.Awaited || part.Awaited}
 	}}
 	Seek = deed[Move]("seek")
 )

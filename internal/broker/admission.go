@@ -50,6 +50,9 @@ func (t *Topic) agreeOnFilter(ctx context.Context, channel, filter string) error
 		}
 		usage, err := t.b.Usage(ctx, t.name, channel, message.AnyPartition)
 		if err == nil && usage.Consumers == 0 {
+			if usage.Awaited {
+				return fmt.Errorf("%w: its consumers may yet return after a restart or an election, so try again in two minutes", refusal)
+			}
 			if err = t.b.Change(ctx, t.name, catalog.SetFilter{Topic: t.name, Channel: channel, Old: ch.Filter, New: filter}); err == nil {
 				_, err = t.b.reconcile(t.name)
 				return err

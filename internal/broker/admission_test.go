@@ -85,6 +85,27 @@ func TestAFilterChangesOnlyWithNoConsumer(t *testing.T) {
 	})
 }
 
+func TestARestartDoesNotHandAChannelToAnotherFilter(t *testing.T) {
+	for _, colour := range []string{"red", ""} {
+		simulate(t, func(t *testing.T, r *rig) {
+			c := r.subscribeTo(r.wanting(colour), 5)
+			r.publishColours("red", "red")
+			c.finish(c.expect("red", "red")[0])
+			c.close()
+			r.restart()
+			r.turnsAway(r.wanting("blue"), broker.ErrFilter, "may yet return")
+			c = r.subscribeTo(r.wanting(colour), 5)
+			c.expect("red")
+			c.close()
+			r.subscribeTo(r.wanting("blue"), 5).close()
+
+			r.restart()
+			time.Sleep(2 * time.Minute)
+			r.subscribeTo(r.wanting("green"), 5).close()
+		})
+	}
+}
+
 func TestAnOperatorsFilterHoldsForEveryConsumer(t *testing.T) {
 	relayed(t, func(t *testing.T, c *cluster, far *member) {
 		near := c.leader(0)

@@ -61,7 +61,7 @@ func (s site) skipDamaged(ctx context.Context, id catalog.ChannelID) (found bool
 
 func (s site) usage(_ context.Context, id catalog.ChannelID) (*admin.Usage, error) {
 	stats := s.Stats().Channels[id]
-	return &admin.Usage{Consumers: stats.Consumers, Unused: stats.Unused}, nil
+	return &admin.Usage{Consumers: stats.Consumers, Unused: stats.Unused, Awaited: stats.Awaited}, nil
 }
 
 func (s site) seek(ctx context.Context, m admin.Move) (admin.None, error) {

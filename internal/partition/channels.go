@@ -2,12 +2,16 @@ package partition
 
 import (
 	"slices"
+	"time"
 
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/channel"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/segment"
 )
+
+// returnPatience is how long a new leader keeps a channel for its consumers. It outlasts a stock client's lookup interval.
+const returnPatience = 90 * time.Second
 
 // liveChannel is a channel as the leader runs it.
 type liveChannel struct {
@@ -24,6 +28,7 @@ type liveChannel struct {
 	regulars  map[string]int  // consumers that are not on standby, by tag
 	tags      []string        // that consumers want; a channel.Tag is a place here, plus one
 	idleSince channel.Instant // when it last had a consumer, or its expiry was changed
+	awaitedTo channel.Instant // until then, an earlier leader's consumers may be on their way back
 
 	requeues, timeouts uint64
 }
@@ -109,6 +114,9 @@ func (p *Partition) syncChannels() {
 		ch := old[spec.ID]
 		if delete(old, spec.ID); ch == nil {
 			ch = p.startChannel(spec, cursor)
+			if used := spec.Filter != "" || cursor.Floor() > cursor.Start(); old == nil && used {
+				ch.awaitedTo = ch.idleSince.Add(returnPatience)
+			}
 		}
 		p.reconfigure(ch, spec)
 		p.refusing = p.refusing || spec.Policy.Refuses()

@@ -172,6 +172,7 @@ func (c *Consumer) leave() {
 		}
 	}
 	ch.consumers, ch.waiting, ch.idleSince = slices.DeleteFunc(ch.consumers, same), slices.DeleteFunc(ch.waiting, same), now.Mono
+	ch.awaitedTo = 0
 	if c.tag != "" && !slices.ContainsFunc(ch.consumers, func(other *Consumer) bool { return other.tag == c.tag }) {
 		ch.setTags(slices.DeleteFunc(ch.tags, func(tag string) bool { return tag == c.tag }))
 	}

@@ -33,6 +33,7 @@ type ChannelStats struct {
 
 	LostDelayed int           // missing from a damaged index
 	Unused      time.Duration // since it had a consumer, its expiry was changed, or this leader started
+	Awaited     bool          // it has had no consumer under this leader, which is new, and was used under another
 	Consumers   int
 	DeadErr     error // why dead letters cannot be published just now
 	channel.Departures
@@ -68,7 +69,8 @@ func (p *Partition) Stats() Stats {
 		overdue := int(ch.overdue.GetCardinality())
 		c.Deferred, c.Indexed = c.Deferred-overdue, c.Indexed-overdue
 		if c.Depth = uint64(waiting) + uint64(c.Recalled+overdue); c.Consumers == 0 {
-			c.Unused = time.Duration(p.env.Now().Mono - ch.idleSince)
+			now := p.env.Now().Mono
+			c.Unused, c.Awaited = time.Duration(now-ch.idleSince), now < ch.awaitedTo
 		}
 		if c.OverBudget {
 			if ref, ok := ch.window.Blocker(); ok {

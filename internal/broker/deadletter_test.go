@@ -98,9 +98,11 @@ func TestATentativeRejectionYieldsToOrderAndPolicy(t *testing.T) {
 
 func TestALetterIsParkedIfItsTargetWillNotDo(t *testing.T) {
 	for name, prepare := range map[string]func(*rig){
-		"missing":      func(r *rig) { r.Config().AutoCreate = false },
-		"not extended": func(r *rig) { r.must(r.CreateTopic(r.t.Context(), catalog.CreateTopic{Name: graveyard, Partitions: 1})) },
-		"full":         func(r *rig) { r.govern(graveyard, "reader", catalog.Policy{MaxBytes: 1}) },
+		"missing": func(r *rig) { r.Config().AutoCreate = false },
+		"not extended": func(r *rig) {
+			r.must(r.CreateTopic(r.t.Context(), catalog.CreateTopic{Name: graveyard, Partitions: 1}))
+		},
+		"full": func(r *rig) { r.govern(graveyard, "reader", catalog.Policy{MaxBytes: 1}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, r *rig) {
@@ -202,6 +204,7 @@ func TestLettersAndDelaysWaitOutAFullDisk(t *testing.T) {
 		r.fs.SetCapacity(space.Total - space.Free + minFree*9/10) // room for letters, though not for publishes
 		time.Sleep(short)
 		r.wantLetters(parking, message.Rejected, "rejected")
+		r.refused(r.tryPost(r.headed("copied from a letter", `{"##deaths":[]}`)), broker.ErrDiskFull, "--min-free-disk")
 		r.refused(r.Health(r.Stats("")), broker.ErrDiskFull, "--min-free-disk")
 		r.fs.SetCapacity(space.Total)
 		time.Sleep(upkeep)

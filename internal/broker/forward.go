@@ -50,8 +50,8 @@ func (p *peers) receivePublish(from catalog.NodeID, d *codec.Decoder) error {
 	done := &farConfirmer{p, from, codec.Next[callID](d)}
 	t, number := p.b.withID(codec.Next[catalog.TopicID](d)), codec.Next[message.Partition](d)
 	b := message.Batch{Width: codec.Next[int](d), Producer: codec.Next[message.ProducerID](d), Sequence: codec.Next[message.Sequence](d)}
-	check := p.b.config.checkSize
-	if d.Flag() {
+	check, trusted := p.b.config.checkSize, d.Flag()
+	if trusted {
 		check = trust
 	}
 	b.Records = d.Bytes()
@@ -63,7 +63,7 @@ func (p *peers) receivePublish(from catalog.NodeID, d *codec.Decoder) error {
 		err = ErrNotLeader
 	}
 	if err == nil {
-		err = t.store(number, b, done)
+		err = t.store(number, b, trusted, done)
 	}
 	if err != nil {
 		done.Confirm(message.Receipt{}, err)

@@ -113,7 +113,7 @@ func (l *lane) dispatch() {
 		}
 		var err error
 		if f := (&flight{l, p, l.round}); placement.Leader == t.b.self.ID {
-			err = t.store(l.number, p.Batch, f)
+			err = t.store(l.number, p.Batch, p.trusted, f)
 		} else {
 			err = t.b.peers.forward(placement.Leader, t.id, l.number, p.Batch, p.trusted, f)
 		}

@@ -126,7 +126,7 @@ func (p *Publisher) PublishAsIs(t *Topic, number message.Partition, batch messag
 		return err
 	}
 	p.count(t, batch.Count)
-	return t.store(number, batch, p.tracer(spec, has).before(done, batch.Records))
+	return t.store(number, batch, false, p.tracer(spec, has).before(done, batch.Records))
 }
 
 // count notes n messages, and returns a number from which to pick a partition.
@@ -140,11 +140,11 @@ func (p *Publisher) count(t *Topic, n int) (turn int) {
 	return p.turn
 }
 
-// store publishes to a partition that this node leads.
-func (t *Topic) store(number message.Partition, batch message.Batch, done Confirmer) error {
+// store publishes to a partition that this node leads. Only a batch that a broker built is trusted to hold dead letters.
+func (t *Topic) store(number message.Partition, batch message.Batch, trusted bool, done Confirmer) error {
 	p, err := t.leader(number)
 	if err == nil && !message.Ephemeral(t.name) {
-		if err = t.b.disk.Admit(len(batch.Records)); err != nil && message.DeadLetters(batch.Records) {
+		if err = t.b.disk.Admit(len(batch.Records)); err != nil && trusted && message.DeadLetters(batch.Records) {
 			err = t.b.disk.AdmitLetters(len(batch.Records))
 		}
 	}

@@ -56,7 +56,7 @@ func (r *router) send(e errand) error {
 			return err
 		}
 		e.Width = len(spec.Partitions)
-		if err := t.store(e.number, e.Batch, e.tracer.before(e.done, e.Records)); !mayPass(err) {
+		if err := t.store(e.number, e.Batch, e.trusted, e.tracer.before(e.done, e.Records)); !mayPass(err) {
 			return err
 		}
 	}

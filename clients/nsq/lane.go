@@ -126,6 +126,7 @@ func (l *lane) abort(cause func(*batch) error) {
 	for _, b := range l.queue {
 		if err := cause(b); err != nil {
 			found, sent = true, sent || b.numbered()
+			b.faulted = false // or its parts would be queued again
 			if b.doom == nil {
 				b.doom = err
 			}

@@ -271,3 +271,26 @@ func TestDoubled(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAbortEndsABatchThatWaitsToBeDivided(t *testing.T) {
+	top := &topic{cfg: NewConfig(), ledger: &ledger{reportable: newSignal()}, limits: wire.Features{MaxBodySize: 1 << 20}}
+	l := &lane{topic: top, link: &link{}}
+	top.lanes = []*lane{l}
+	fly := func(bodies ...string) *batch {
+		for _, body := range bodies {
+			c := call{bodies: [][]byte{[]byte(body)}}
+			if err := c.measure(); err != nil {
+				t.Fatal(err)
+			}
+			l.add(&c)
+		}
+		return l.depart()
+	}
+	shared := fly("1", "2")
+	fly("3")
+	l.land(shared, message.Receipt{}, ErrProtocol{string(wire.ChannelFull)})
+	top.abort(ErrClosed)
+	if len(l.queue) > 0 || !errors.Is(shared.err, ErrRefused) {
+		t.Fatalf("%d batches are left, and the refused one ended with %v", len(l.queue), shared.err)
+	}
+}

@@ -36,7 +36,7 @@ func (in *inbox) renewWaiting() (next time.Duration, open bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	now, waits := in.clock(), false
-	for _, m := range in.queue[in.head:] {
+	for m := range in.awaitingHandlers {
 		p, timeout := m.from, m.from.session.timeout
 		if p.lapsed(now) {
 			continue
@@ -62,6 +62,22 @@ func (in *inbox) renewWaiting() (next time.Duration, open bool) {
 	}
 	in.looking = next > 0
 	return next, !in.closed
+}
+
+// awaitingHandlers yields the queue, and then the messages that wait for another of their key.
+func (in *inbox) awaitingHandlers(yield func(*Message) bool) {
+	for _, m := range in.queue[in.head:] {
+		if !yield(m) {
+			return
+		}
+	}
+	for _, m := range in.lines.buckets {
+		for ; m != nil; m = m.place.next {
+			if m.phase == waiting && !in.lines.leads(m) && in.twin(m) != m && !yield(m) {
+				return
+			}
+		}
+	}
 }
 
 // lease is how long after its timeout restarts a message may be started. The

@@ -62,3 +62,25 @@ func TestHowLongAWaitingMessageLives(t *testing.T) {
 		})
 	}
 }
+
+func TestAMessageThatWaitsForItsKeyIsKeptAlive(t *testing.T) {
+	var now time.Duration
+	in := newInbox(NewConfig())
+	in.cfg.EnableOrdered = true
+	in.clock, in.barrier = func() time.Duration { return now }, routeCommand("t", false, false)
+	s := in.join("node", &wire.Features{MaxRdyCount: 10, MsgTimeout: 60_000, MaxMsgTimeout: 300_000})
+	feed(t, s, runData(1+modelKeys, 1, 1))
+	running := in.start()
+	feed(t, s, runData(1, 1, 1)) // the channel was moved back
+	for ; now < 2*time.Minute; now += 10 * time.Second {
+		running.Touch()
+		in.renewWaiting()
+		if sent, _ := s.flush(nil); bytes.HasSuffix(sent, in.barrier) {
+			s.confirm()
+		}
+	}
+	running.Finish()
+	if in.release(running); in.start() == nil {
+		t.Fatal("it timed out, which spends an attempt")
+	}
+}

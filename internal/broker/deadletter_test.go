@@ -119,6 +119,20 @@ func TestALetterIsParkedIfItsTargetWillNotDo(t *testing.T) {
 	}
 }
 
+func TestARefusedLetterDoesNotMultiply(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.govern(parking, "small", catalog.Policy{MaxBytes: 1, Overflow: catalog.RefuseAndDeadLetter})
+		c := r.subscribe("c", 5)
+		r.publish("01")
+		c.reject(c.expect("01")...)
+		time.Sleep(long)
+		same(t, "copies", len(r.lettersIn(parking+".small.dead")), 0)
+		r.govern(parking, "small", catalog.Policy{})
+		time.Sleep(short)
+		r.wantTally("c", tally{})
+	})
+}
+
 func TestALoopOfDeadLettersNeedsARejection(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.govern(topic, "c", catalog.Policy{TTL: time.Second, DeadLetter: "wait"})

@@ -32,7 +32,8 @@ func (p *Partition) roomFor(b *message.Batch, tip segment.Tip) (err error) {
 			continue
 		}
 		err = fmt.Errorf("%w: %s of topic %s", ErrFull, ch.spec.Name, p.topic.Name)
-		if ch.window.Refused(b.Count); ch.spec.Policy.Overflow == catalog.RefuseAndDeadLetter && only == 0 {
+		// A dead letter is parked or tried again by its sender, so each refusal would make a copy.
+		if ch.window.Refused(b.Count); ch.spec.Policy.Overflow == catalog.RefuseAndDeadLetter && only == 0 && !message.DeadLetters(b.Records) {
 			p.mournRefused(ch, b)
 		}
 	}

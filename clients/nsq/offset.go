@@ -43,7 +43,7 @@ func (o *ConsumeOffset) SetVirtualQueueOffset(offset int64) {
 	*o = ConsumeOffset{OffsetVirtualQueueType, offset}
 }
 
-// SetCount names the message that has count others before it.
+// SetCount names a partition's count'th message. The first is 1.
 func (o *ConsumeOffset) SetCount(count int64) { *o = ConsumeOffset{OffsetCountType, count} }
 
 // ToString returns the form that the protocol uses, or "" if no place is set.

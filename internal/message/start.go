@@ -47,8 +47,12 @@ func ParseStart(text string) (Start, error) {
 		return Start{k, n * unit}, nil
 	}
 	switch kind {
-	case "offset", "msgcount":
+	case "offset":
 		return scaled(StartOffset, 1)
+	case "msgcount": // counts from 1, and takes 0 for the first too
+		s, err := scaled(StartOffset, 1)
+		s.Value = max(s.Value-1, 0)
+		return s, err
 	case "virtual_queue":
 		return scaled(StartPosition, 1)
 	case "timestamp":

@@ -84,7 +84,7 @@ func TestAStartNeedsItsPartitionToItself(t *testing.T) {
 	s.awaitYouzanRefusal(wire.NotSole, startingAt(t, youzan.ConsumeOffset{OffsetType: youzan.OffsetSpecialType, OffsetValue: -1}))
 	eventually(t, "only the holder is left", func() bool { return len(s.consumers("t")) == 1 })
 
-	other := s.dial(t, "SUB_ADVANCED t c 1 msgcount:1\n")
+	other := s.dial(t, "SUB_ADVANCED t c 1 msgcount:2\n")
 	other.send("RDY 1\n")
 	equal(t, "body", other.message().rest[12:], "c")
 	holder.send("RDY 1\n")

@@ -24,6 +24,7 @@ var causes = map[string]error{
 	"topic_exists":      catalog.ErrTopicExists,
 	"node_not_found":    catalog.ErrNodeNotFound,
 	"stale":             catalog.ErrStale,
+	"conflict":          catalog.ErrConflict,
 	"invalid":           catalog.ErrInvalid,
 	"too_few_nodes":     catalog.ErrTooFewNodes,
 	"member_not_found":  ErrMemberNotFound,

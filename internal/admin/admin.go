@@ -86,11 +86,16 @@ func (a *Admin) CreateTopic(ctx context.Context, cmd catalog.CreateTopic) error 
 
 // DeleteTopic deletes a topic with its messages, and drops its consumers.
 func (a *Admin) DeleteTopic(ctx context.Context, topic string) error {
+	return a.DeleteTopicVia(ctx, topic, 0)
+}
+
+// DeleteTopicVia is DeleteTopic as asked of a node, which is refused while that node is tombstoned for the topic.
+func (a *Admin) DeleteTopicVia(ctx context.Context, topic string, node catalog.NodeID) error {
 	t, err := a.topic(topic)
 	if err != nil {
 		return err
 	}
-	return a.remove(ctx, topic, catalog.DeleteTopic{Topic: topic, ID: t.ID})
+	return a.remove(ctx, topic, catalog.DeleteTopic{Topic: topic, ID: t.ID, Via: node})
 }
 
 // remove is Change for a deletion. That names an id, as it may be sent again after

@@ -39,6 +39,7 @@ var decoders = map[string]func([]byte) (Command, error){
 	SetReplicas{}.op():    decodeAs[SetReplicas],
 	CreateTopic{}.op():    decodeAs[CreateTopic],
 	DeleteTopic{}.op():    decodeAs[DeleteTopic],
+	ShunNode{}.op():       decodeAs[ShunNode],
 	PauseTopic{}.op():     decodeAs[PauseTopic],
 	GrowTopic{}.op():      decodeAs[GrowTopic],
 	NoteOwnHash{}.op():    decodeAs[NoteOwnHash],

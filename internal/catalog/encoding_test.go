@@ -60,7 +60,8 @@ var storedCommands = []struct {
 	{GrowTopic{"t", 2}, `"grow_topic","body":{"topic":"t","partitions":2}`},
 	{NoteOwnHash{"t"}, `"note_own_hash","body":{"topic":"t"}`},
 	{PassBarrier{ref, 2, []ChannelID{3}}, `"pass_barrier","body":{"topic":"t","id":1,"partition":0,"barrier":2,"channels":[3]}`},
-	{DeleteTopic{"t", 1}, `"delete_topic","body":{"topic":"t","id":1}`},
+	{DeleteTopic{"t", 1, 2}, `"delete_topic","body":{"topic":"t","id":1,"via":2}`},
+	{ShunNode{"t", 2, true}, `"shun_node","body":{"topic":"t","node":2,"shunned":true}`},
 	{
 		CreateChannel{"t", "c", true, 1, "f", true, Policy{TTL: 2}},
 		`"create_channel","body":{"topic":"t","channel":"c","ordered":true,"user":1,"filter":"f","aside":true,"policy":{"ttl_ns":2}}`,

@@ -65,6 +65,9 @@ type Topic struct {
 	// RetentionBytes, unless zero, is the size above which a partition deletes finished messages of any age.
 	RetentionBytes int64 `json:"retention_bytes,omitzero"`
 	Traced         bool  `json:"traced,omitzero"`
+
+	// Shunned are the nodes that an operator has tombstoned for the topic.
+	Shunned []NodeID `json:"shunned,omitzero"`
 }
 
 // WantedInSync is the MinInSync of a partition that has had that many in sync.

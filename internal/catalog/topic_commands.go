@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/strand/internal/message"
@@ -159,6 +160,9 @@ type DeleteTopic struct {
 	// ID, unless zero, spares a later topic of the same name: the command then
 	// fails with ErrTopicNotFound.
 	ID TopicID `json:"id"`
+	// Via is the node that was asked, if any. One that the topic shuns is refused, as
+	// nsqadmin follows a tombstone with a deletion that is meant for that node alone.
+	Via NodeID `json:"via,omitzero"`
 }
 
 func (DeleteTopic) op() string { return "delete_topic" }
@@ -170,8 +174,32 @@ func (c DeleteTopic) apply(s *tables) error {
 		return err
 	case c.ID != 0 && c.ID != t.ID:
 		return fmt.Errorf("%w: %q with id %d", ErrTopicNotFound, c.Topic, c.ID)
+	case slices.Contains(t.Shunned, c.Via):
+		return fmt.Errorf("%w: node %d is tombstoned for topic %q, which this call would delete from every node; "+
+			"to do that, call /topic/delete on a lookup address, or first /topic/tombstone with restore=true", ErrConflict, c.Via, c.Topic)
 	}
 	s.deleteTopic(&t)
+	return nil
+}
+
+// ShunNode notes that an operator has tombstoned a node for a topic, or has restored it.
+type ShunNode struct {
+	Topic   string `json:"topic"`
+	Node    NodeID `json:"node"`
+	Shunned bool   `json:"shunned"`
+}
+
+func (ShunNode) op() string { return "shun_node" }
+
+func (c ShunNode) apply(s *tables) error {
+	t, err := s.topic(c.Topic)
+	if err != nil || slices.Contains(t.Shunned, c.Node) == c.Shunned {
+		return err
+	}
+	if t.Shunned = without(t.Shunned, c.Node); c.Shunned {
+		t.Shunned = append(t.Shunned, c.Node)
+	}
+	s.put(t)
 	return nil
 }
 

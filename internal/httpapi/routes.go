@@ -24,6 +24,7 @@ type Cluster interface {
 
 	CreateTopic(ctx context.Context, cmd catalog.CreateTopic) error
 	DeleteTopic(ctx context.Context, topic string) error
+	DeleteTopicVia(ctx context.Context, topic string, node catalog.NodeID) error
 	GrowTopic(ctx context.Context, topic string, partitions int) error
 	EmptyTopic(ctx context.Context, topic string) error
 	PauseTopic(ctx context.Context, topic string, paused bool) error
@@ -63,6 +64,9 @@ func NodeHandler(b *broker.Broker, cluster Cluster, self catalog.Node) http.Hand
 	r.post("/mpub", node.mpub)
 	r.post("/pubtrace", node.pubTrace)
 	r.post("/pub_ext", node.pubExt)
+	r.post("/topic/delete", lookup.onTopic(func(ctx context.Context, topic string) error {
+		return cluster.DeleteTopicVia(ctx, topic, self.ID)
+	}))
 	r.post("/channel/create", action(lookup.createChannel))
 	return r.protected()
 }
@@ -73,6 +77,7 @@ func LookupHandler(cluster Cluster, self catalog.Node, logger *slog.Logger) http
 	lookup := &lookupAPI{cluster, self}
 	r := newRouter(lookup, logger)
 	r.get("/info", lookup.info)
+	r.post("/topic/delete", lookup.onTopic(cluster.DeleteTopic))
 	r.post("/channel/create", action(lookup.createChannelAndTopic))
 	return r.protected()
 }
@@ -98,7 +103,6 @@ func newRouter(a *lookupAPI, logger *slog.Logger) router {
 	r.post("/topic/create", action(a.createTopic))
 	r.mux.Handler(http.MethodPut, "/topic/create", r.serve(action(a.createTopic)))
 	r.post("/topic/tombstone", a.operation(a.tombstone))
-	r.post("/topic/delete", a.onTopic(a.cluster.DeleteTopic))
 	r.post("/topic/empty", a.onTopic(a.cluster.EmptyTopic))
 	r.post("/topic/pause", a.pauseTopic(true))
 	r.post("/topic/unpause", a.pauseTopic(false))

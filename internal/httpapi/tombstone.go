@@ -18,6 +18,10 @@ func (a *lookupAPI) tombstone(r *request, deadline time.Time) (gauge, error) {
 	if err != nil {
 		return nil, err
 	}
+	// This comes first, since nsqadmin goes on to its deletion even if the rest fails.
+	if err := a.propose(r, catalog.ShunNode{Topic: name, Node: node, Shunned: !restore}); err != nil {
+		return nil, err
+	}
 	if restore {
 		return finished, a.restoreLeader(r, t, node, deadline)
 	}

@@ -45,22 +45,22 @@ func (a *Admin) FixFilter(ctx context.Context, topic, name, filter string) error
 	})
 }
 
-// SkipChannel pauses and empties a channel. UnskipChannel discards what has come since.
+// SkipChannel empties a channel, and has it discard what comes until UnskipChannel.
 func (a *Admin) SkipChannel(ctx context.Context, topic, name string) error {
-	if err := a.PauseChannel(ctx, topic, name, true); err != nil {
+	if err := a.Change(ctx, topic, catalog.SkipChannel{Topic: topic, Channel: name, Skipped: true}); err != nil {
 		return err
 	}
 	return a.EmptyChannel(context.WithoutCancel(ctx), topic, name)
 }
 
-// UnskipChannel empties and resumes a paused channel, and leaves any other as it is.
+// UnskipChannel empties a skipped channel and has it keep messages again, and leaves any other as it is.
 func (a *Admin) UnskipChannel(ctx context.Context, topic, name string) error {
 	ch, err := a.Channel(topic, name)
-	if err != nil || !ch.Paused {
+	if err != nil || !ch.Skipped {
 		return err
 	}
 	if err := a.EmptyChannel(ctx, topic, name); err != nil {
 		return err
 	}
-	return a.PauseChannel(ctx, topic, name, false)
+	return a.Change(ctx, topic, catalog.SkipChannel{Topic: topic, Channel: name})
 }

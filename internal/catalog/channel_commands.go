@@ -141,6 +141,19 @@ func (c PauseChannel) apply(s *tables) error {
 	return s.editChannel(c.Topic, c.Channel, func(ch *Channel) { ch.Paused = c.Paused })
 }
 
+// SkipChannel has a channel discard the messages that come to it, or keep them again.
+type SkipChannel struct {
+	Topic   string `json:"topic"`
+	Channel string `json:"channel"`
+	Skipped bool   `json:"skipped"`
+}
+
+func (SkipChannel) op() string { return "skip_channel" }
+
+func (c SkipChannel) apply(s *tables) error {
+	return s.editChannel(c.Topic, c.Channel, func(ch *Channel) { ch.Skipped = c.Skipped })
+}
+
 // SetOrder raises or lowers a channel's order.
 type SetOrder struct {
 	Topic   string `json:"topic"`

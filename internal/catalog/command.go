@@ -49,6 +49,7 @@ var decoders = map[string]func([]byte) (Command, error){
 	LeaveChannel{}.op():   decodeAs[LeaveChannel],
 	DeleteChannel{}.op():  decodeAs[DeleteChannel],
 	PauseChannel{}.op():   decodeAs[PauseChannel],
+	SkipChannel{}.op():    decodeAs[SkipChannel],
 	SetOrder{}.op():       decodeAs[SetOrder],
 	SetPolicy{}.op():      decodeAs[SetPolicy],
 	SetFilter{}.op():      decodeAs[SetFilter],

@@ -79,6 +79,7 @@ var storedCommands = []struct {
 	{SettleChannel{"t", "c", 1}, `"settle_channel","body":{"topic":"t","channel":"c","id":1}`},
 	{LeaveChannel{"t", "c", 1, 2}, `"leave_channel","body":{"topic":"t","channel":"c","id":1,"user":2}`},
 	{PauseChannel{"t", "c", true}, `"pause_channel","body":{"topic":"t","channel":"c","paused":true}`},
+	{SkipChannel{"t", "c", true}, `"skip_channel","body":{"topic":"t","channel":"c","skipped":true}`},
 	{SetOrder{"t", "c", OrderPartition}, `"set_order","body":{"topic":"t","channel":"c","order":"partition"}`},
 	{DeleteChannel{"t", "c", 1}, `"delete_channel","body":{"topic":"t","channel":"c","id":1}`},
 }

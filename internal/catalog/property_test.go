@@ -45,7 +45,7 @@ func drawCommand(t *rapid.T, s *State) Command {
 		}, choices, []Command{
 			CreateChannel{Topic: name, Channel: channel, Ordered: flag, User: id}, LeaveChannel{name, channel, ChannelID(n), id}, DeleteChannel{name, channel, ChannelID(n)},
 			PauseChannel{name, channel, flag}, SetOrder{name, channel, Order(n % 3)}, PauseTopic{name, flag}, DeleteTopic{name, TopicID(n), other},
-			ShunNode{name, id, flag},
+			ShunNode{name, id, flag}, SkipChannel{name, channel, flag},
 			SetPolicy{name, channel, Policy{MaxAttempts: n % 2}, Policy{MaxAttempts: int(id) - 2}}, SetFilter{name, channel, "f"[:n%2], "fg"[:id%3], flag},
 			SetTraced{name, channel[:n%2], flag}, UpdateTopic{Topic: name, ID: topic.ID, RetentionBytes: new(int64(n - 1)), Extend: flag},
 		})

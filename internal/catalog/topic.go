@@ -33,6 +33,8 @@ type Channel struct {
 	// FixedFilter says that an operator set the filter, so consumers need not bring it and cannot change it.
 	FixedFilter bool `json:"fixed_filter,omitzero"`
 	Traced      bool `json:"traced,omitzero"`
+	// Skipped has the channel act as if its filter passed nothing.
+	Skipped bool `json:"skipped,omitzero"`
 	// Aside marks the channel that knows which dead letters have been sent back. It starts
 	// at the oldest message without being the first, and holds messages only while no other does.
 	Aside bool `json:"aside,omitzero"`

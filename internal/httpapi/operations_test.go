@@ -207,12 +207,14 @@ func seeking(f *fixture) {
 func skipping(f *fixture) {
 	const c = "?topic=skip&channel=c"
 	f.pub("topic=skip", "a")
-	f.act("/channel/create"+c, "/channel/skip"+c)
+	f.act("/channel/create"+c, "/channel/skip"+c, "/channel/unpause"+c)
 	w := f.work("skip", "c")
 	f.pub("topic=skip", "b")
-	f.act("/channel/unskip" + c)
+	f.await("/messages?topic=skip&id=2", "messages.0.channels.c.state", "finished")
+	f.get("/stats"+c+"&format=json").has("topics.0.channels.0.skipped", "true", "topics.0.channels.0.paused", "false")
+	f.act("/channel/unskip"+c, "/channel/pause"+c)
 	f.pub("topic=skip", "c")
-	f.act("/channel/unskip" + c)
+	f.act("/channel/unskip"+c, "/channel/unpause"+c) // a paused channel keeps its backlog
 	w.finishes("c")
 }
 

@@ -120,7 +120,7 @@ func (f statsFilter) topicRow(s share, self catalog.NodeID) topicRow {
 
 func (f statsFilter) channelRow(s share, ch catalog.Channel) channelRow {
 	row := channelRow{
-		Name: ch.Name, Paused: ch.Paused, Order: ch.Order, Clients: []clientRow{}, Damage: []damageRow{},
+		Name: ch.Name, Paused: ch.Paused, Skipped: ch.Skipped, Order: ch.Order, Clients: []clientRow{}, Damage: []damageRow{},
 		Policy: policyRowOf(ch.Policy), Filter: ch.Filter, FixedFilter: ch.FixedFilter, Traced: ch.Traced || s.Spec.Traced,
 	}
 	var throttled []message.Partition

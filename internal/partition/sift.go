@@ -50,7 +50,7 @@ func (p *Partition) siftAgain(ch *liveChannel) {
 
 // passPlain skips the sifting of messages that can need none.
 func (p *Partition) passPlain(ch *liveChannel) {
-	if ch.sifted < p.limit() && ch.filter == nil && ch.spec.Policy.MaxBytes == 0 && ch.sifted >= max(p.state.terms, ch.inherited) {
+	if ch.sifted < p.limit() && ch.filter == nil && !ch.spec.Skipped && ch.spec.Policy.MaxBytes == 0 && ch.sifted >= max(p.state.terms, ch.inherited) {
 		ch.sifted = p.limit()
 	}
 }
@@ -98,7 +98,7 @@ func (p *Partition) siftEntry(ch *liveChannel, e *segment.Entry) {
 		if ch.spec.Policy.MaxBytes > 0 {
 			window.Weigh(o, len(r.Body))
 		}
-		if others := r.Channel != 0 && r.Channel != uint64(ch.spec.ID); others || ch.filter != nil && !ch.filter.Match(r.Headers) {
+		if others := r.Channel != 0 && r.Channel != uint64(ch.spec.ID); others || ch.spec.Skipped || ch.filter != nil && !ch.filter.Match(r.Headers) {
 			ref := w.ref(e)
 			window.Discard(&ref, !others)
 			continue

@@ -44,7 +44,8 @@ func (ch *channelRow) writeText(b *strings.Builder) {
 	for _, line := range []string{
 		unlessZero(" delayed on disk: %d", ch.Delayed) + unlessZero(" lost delayed: %d", ch.LostDelayed) + unlessZero(" looping: %d", ch.Looping) +
 			unlessZero(" filtered: %d", ch.Filtered) + unlessZero(" expired: %d", ch.Expired) + unlessZero(" overflowed: %d", ch.Overflowed) +
-			unlessZero(" refused: %d", ch.Refused) + unlessZero(" dead letters: %d", ch.DeadLetters) + unlessZero(" traced: %t", ch.Traced),
+			unlessZero(" refused: %d", ch.Refused) + unlessZero(" dead letters: %d", ch.DeadLetters) + unlessZero(" traced: %t", ch.Traced) +
+			unlessZero(" skipped: %t", ch.Skipped),
 		ch.policyText(),
 		unlessZero("filter: %q", ch.Filter),
 		unlessZero("throttled: %s", ch.Throttled),

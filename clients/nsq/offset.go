@@ -19,7 +19,7 @@ const AllPartitions = -1
 const (
 	OffsetTimestampType    = "timestamp"
 	OffsetVirtualQueueType = "virtual_queue"
-	OffsetCountType        = "msgcount"
+	OffsetCountType        = "msgcount" // counts from 1
 	OffsetSpecialType      = "special"
 )
 
@@ -43,8 +43,8 @@ func (o *ConsumeOffset) SetVirtualQueueOffset(offset int64) {
 	*o = ConsumeOffset{OffsetVirtualQueueType, offset}
 }
 
-// SetCount names a partition's count'th message. The first is 1.
-func (o *ConsumeOffset) SetCount(count int64) { *o = ConsumeOffset{OffsetCountType, count} }
+// SetCount names the message that has count others before it, as StoredMessage.Count does.
+func (o *ConsumeOffset) SetCount(count int64) { *o = ConsumeOffset{"offset", count} }
 
 // ToString returns the form that the protocol uses, or "" if no place is set.
 func (o *ConsumeOffset) ToString() string {

@@ -20,6 +20,7 @@ var (
 	ErrNodeNotFound    = errors.New("node not found")
 	ErrStale           = errors.New("request is out of date")
 	ErrConflict        = errors.New("another change came first")
+	ErrShunned         = errors.New("this node is tombstoned for the topic")
 	ErrInvalid         = errors.New("invalid request")
 )
 

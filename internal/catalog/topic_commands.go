@@ -175,8 +175,8 @@ func (c DeleteTopic) apply(s *tables) error {
 	case c.ID != 0 && c.ID != t.ID:
 		return fmt.Errorf("%w: %q with id %d", ErrTopicNotFound, c.Topic, c.ID)
 	case slices.Contains(t.Shunned, c.Via):
-		return fmt.Errorf("%w: node %d is tombstoned for topic %q, which this call would delete from every node; "+
-			"to do that, call /topic/delete on a lookup address, or first /topic/tombstone with restore=true", ErrConflict, c.Via, c.Topic)
+		return fmt.Errorf("%w, and the call would delete %q from every node; "+
+			"to do that, call /topic/delete on a lookup address, or first /topic/tombstone with restore=true", ErrShunned, c.Topic)
 	}
 	s.deleteTopic(&t)
 	return nil

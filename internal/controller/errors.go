@@ -25,6 +25,7 @@ var causes = map[string]error{
 	"node_not_found":    catalog.ErrNodeNotFound,
 	"stale":             catalog.ErrStale,
 	"conflict":          catalog.ErrConflict,
+	"shunned":           catalog.ErrShunned,
 	"invalid":           catalog.ErrInvalid,
 	"too_few_nodes":     catalog.ErrTooFewNodes,
 	"member_not_found":  ErrMemberNotFound,

@@ -35,6 +35,9 @@ func TestAnyMemberTakesChanges(t *testing.T) {
 		}
 		wantError(t, create(t.Context(), m, name), catalog.ErrTopicExists, name)
 		wantError(t, m.Propose(t.Context(), catalog.DeleteTopic{Topic: "none"}), catalog.ErrTopicNotFound, "none")
+		check(t, m.Propose(t.Context(), catalog.CreateChannel{Topic: name, Channel: "c"}))
+		stale := catalog.SetPolicy{Topic: name, Channel: "c", Old: catalog.Policy{MaxAttempts: 1}, New: catalog.Policy{MaxAttempts: 2}}
+		wantError(t, m.Propose(t.Context(), stale), catalog.ErrConflict, "policy")
 
 		// Sync is this request with a short deadline, which a busy machine could miss.
 		check(t, create(t.Context(), n, name+".node"))

@@ -115,6 +115,7 @@ var translations = []struct {
 	{filter.ErrInvalid, http.StatusBadRequest, string(wire.BadFilter)},
 	{partition.ErrBusy, http.StatusServiceUnavailable, string(wire.NotWritable)},
 	{catalog.ErrConflict, http.StatusConflict, "CONFLICT"},
+	{catalog.ErrShunned, http.StatusConflict, "TOMBSTONED"},
 	{catalog.ErrStale, http.StatusConflict, "CONFLICT"},
 	{catalog.ErrTopicExists, http.StatusConflict, "TOPIC_EXISTS"},
 	{broker.ErrNoDamage, http.StatusConflict, "NO_DAMAGE"},

@@ -18,7 +18,7 @@ func TestTombstone(t *testing.T) {
 	if lookup := c.get("/lookup?topic=t").body; strings.Contains(lookup, going.node.TCPAddress()) {
 		t.Errorf("the node is still in %s", lookup)
 	}
-	going.post("/topic/delete?topic=t", "").fails(409, "CONFLICT", "tombstoned") // as nsqadmin goes on to ask
+	going.post("/topic/delete?topic=t", "").fails(409, "TOMBSTONED", "every node") // as nsqadmin goes on to ask
 	c.byID(c.first().Leader).expect("t", stored{Body: "a"})
 	c.completes("/topic/tombstone?topic=t&restore=true&node=%s", going.address)
 	if stats := c.get("/cluster/stats").body; strings.Contains(stats, `"pinned":true`) {
@@ -28,7 +28,7 @@ func TestTombstone(t *testing.T) {
 	c.act("/topic/create?topic=a&replicator=1")
 	only := c.byID(c.first().Leader)
 	c.post("/topic/tombstone?topic=a&node="+only.address, "").fails(409, "NO_OTHER_REPLICA", "a/0")
-	only.post("/topic/delete?topic=a", "").fails(409, "CONFLICT", "tombstoned")
+	only.post("/topic/delete?topic=a", "").fails(409, "TOMBSTONED", "every node")
 	c.act("/topic/delete?topic=a")
 	going.act("/topic/delete?topic=t")
 	c.post("/topic/tombstone?topic=a", "").fails(400, "MISSING_ARG_NODE", "node")

@@ -80,6 +80,7 @@ func (a *lookupAPI) createChannel(r *request) error {
 	if ch, err := a.cluster.Channel(topic, cmd.Channel); err == nil {
 		cmd.Policy = ch.Policy
 	}
+	r.onlyPolicy()
 	r.editPolicy(&cmd.Policy)
 	if r.fail(cmd.Policy.Check()); r.err != nil {
 		return r.err

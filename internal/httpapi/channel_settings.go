@@ -65,13 +65,21 @@ func (a *lookupAPI) policy(r *request) (reply, error) {
 	return objectOf(policyRowOf(ch.Policy))
 }
 
-func (a *lookupAPI) setPolicy(r *request) (reply, error) {
+// onlyPolicy refuses what was probably meant for the policy, and would leave it unset without a word.
+func (r *request) onlyPolicy() {
+	if r.ContentLength > 0 {
+		r.fail(&failure{http.StatusBadRequest, "INVALID_REQUEST", "this call takes no body; a policy goes in the query, as in &max_attempts=5"})
+	}
 	for name := range r.query {
 		if policyFields[name] == nil && name != "topic" && name != "channel" && name != "partition" {
 			r.fail(&failure{http.StatusBadRequest, "INVALID_REQUEST",
 				fmt.Sprintf("a policy has no %.80q, only %s", name, strings.Join(slices.Sorted(maps.Keys(policyFields)), ", "))})
 		}
 	}
+}
+
+func (a *lookupAPI) setPolicy(r *request) (reply, error) {
+	r.onlyPolicy()
 	r.editPolicy(new(catalog.Policy)) // to find the bad values
 	_, err := a.onChannel(func(ctx context.Context, topic, channel string) error {
 		return a.cluster.EditPolicy(ctx, topic, channel, r.editPolicy)

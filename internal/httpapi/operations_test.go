@@ -40,6 +40,8 @@ func policies(f *fixture) {
 	} {
 		f.post("/channel/policy"+c+"&max_attempts=9"+bad[0], "").fails(400, bad[1], bad[2])
 	}
+	f.post("/channel/create"+c+"&max_attempt=9", "").fails(400, "INVALID_REQUEST", `"max_attempt"`)
+	f.post("/channel/policy"+c, `{"max_attempts":9}`).fails(400, "INVALID_REQUEST", "in the query")
 	f.get("/channel/policy"+c).has("max_attempts", "4", "backoff_ms", "250")
 	f.lookup.post("/channel/create?topic=policy-2&channel=c&overflow=spill", "").fails(400, "INVALID_REQUEST", "overflow")
 	f.get("/lookup?topic=policy-2").fails(404, "TOPIC_NOT_FOUND", "")

@@ -146,7 +146,7 @@ func (s site) disposePiece(d *admin.Disposal, next, end message.Offset) (count i
 		found, err = b.sendBack(ctx, d.Origin, found)
 	}
 	gone := offsetsOf(idsOf(found))
-	count, failure := s.insist(ctx, func(done Confirmer) (int, error) { return s.Steer(aside, partition.Skip, gone, done) })
+	count, failure := s.insist(ctx, func(done Confirmer) (int, error) { return s.Steer(aside, partition.Skip, gone, nil, done) })
 	return count, next, cmp.Or(err, failure)
 }
 

@@ -41,18 +41,22 @@ func (s site) sift(_ context.Context, st admin.Steering) ([]message.ID, error) {
 	if len(st.Key) > 0 {
 		return s.holder(st.Channel, st.Key)
 	}
+	waits := s.waitsAs(st)
+	return slices.DeleteFunc(s.own(st.IDs), func(id message.ID) bool { return !waits(s.Standings(id.Offset())[st.Channel]) }), nil
+}
+
+// waitsAs returns the test of whether a message waits in the way that st names.
+func (s site) waitsAs(st admin.Steering) func(channel.Standing) bool {
+	if st.Hold == admin.Delayed {
+		return func(at channel.Standing) bool { return at.State == channel.Delayed }
+	}
 	ordered := s.Stats().Channels[st.Channel].Order != catalog.OrderNone
-	return slices.DeleteFunc(s.own(st.IDs), func(id message.ID) bool {
-		standing := s.Standings(id.Offset())[st.Channel]
-		if st.Hold == admin.Delayed {
-			return standing.State != channel.Delayed
-		}
-		return !ordered || !holdsKey(standing)
-	}), nil
+	return func(at channel.Standing) bool { return ordered && holdsKey(at) }
 }
 
 func holdsKey(s channel.Standing) bool {
-	return s.State == channel.Delayed || s.State == channel.InFlight || s.State == channel.Queued && (s.Deliveries > 0 || s.Behind > 0)
+	return s.State == channel.Delayed || s.State == channel.InFlight || s.State == channel.DeadLettering ||
+		s.State == channel.Queued && (s.Deliveries > 0 || s.Behind > 0)
 }
 
 // holder returns the message that holds a key, if one does.
@@ -78,10 +82,6 @@ func (s site) steer(ctx context.Context, st admin.Steering) (int, error) {
 		if st.All {
 			return s.SteerDelayed(st.Channel, st.Action, end, done)
 		}
-		ids, err := s.sift(ctx, st) // at each try, as they may have moved on
-		if err != nil {
-			return 0, err
-		}
-		return s.Steer(st.Channel, st.Action, offsetsOf(ids), done)
+		return s.Steer(st.Channel, st.Action, offsetsOf(s.own(st.IDs)), s.waitsAs(st), done)
 	})
 }

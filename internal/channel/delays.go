@@ -225,3 +225,6 @@ func (w *Window) reach(now Instant) {
 
 // Recalled counts the messages from the index that have yet to be handed out.
 func (w *Window) Recalled() int { return w.recalled[ready] + w.recalled[deferred] + w.recalled[dying] }
+
+// RecalledLeaving reports whether any message from the index is dying or finishing.
+func (w *Window) RecalledLeaving() bool { return w.recalled[dying]+w.recalled[finishing] > 0 }

@@ -160,6 +160,10 @@ func (p *Partition) reconfigure(ch *liveChannel, spec catalog.Channel) {
 			c.sink.Dropped(err)
 		}
 	}
+	if was.Filter != spec.Filter {
+		ch.setTags(ch.tags) // so that those that were ready wait to be sifted
+		p.reviewRecalled(ch)
+	}
 	ch.applyOrder()
 }
 

@@ -16,6 +16,7 @@ import (
 type chores struct {
 	sweeping, shelving bool
 	carrying           bool  // messages on their way to the index are yet to be committed
+	firstTurn          int   // the channel after the last that did so, lest a busy one keep the others from it
 	tidyShelf          bool  // upkeep wants the index written
 	shelfErr           error // why it cannot be
 
@@ -88,7 +89,8 @@ func (p *Partition) sweep() {
 	p.mu.Lock()
 	for worked := true; worked; {
 		worked = false
-		for _, ch := range slices.Clone(p.channels) {
+		first := min(p.firstTurn, len(p.channels))
+		for _, ch := range slices.Concat(p.channels[first:], p.channels[:first]) {
 			for kind, c := range allChores() {
 				if !p.runs(ch) {
 					break

@@ -311,7 +311,7 @@ func (r *Replica) maintainCopy(topic *catalog.Topic, retention time.Duration) {
 	j.shelf.keepUp(j.end.Index, j.log.Extent())
 	err := j.flushShelf()
 	if err == nil && !r.restocking && !j.state.hasShelved() {
-		j.shelf.discard(j.end.Index)
+		j.shelf.discard(j.surelyCommitted())
 	}
 	if spent.Needed = j.shelf.needs(); !errors.Is(err, segment.ErrFailed) {
 		_, failure := j.log.Trim(spent)

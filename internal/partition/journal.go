@@ -34,8 +34,9 @@ type journal struct {
 	shelf *shelf                                 // nil while the log is being recovered
 	lost  map[catalog.ChannelID][]message.Offset // that the delayed index should have
 
-	durable segment.Index // known to be synced; only a topic without fsync lets it trail
-	rollDue bool          // it belongs to whoever writes
+	durable  segment.Index // known to be synced; only a topic without fsync lets it trail
+	recorded segment.Index // the highest commit index in a committed entry
+	rollDue  bool          // it belongs to whoever writes
 }
 
 // observer is told what each entry does as it is committed.
@@ -74,6 +75,7 @@ func openJournal(storage Storage, fsync, restocking bool, logger *slog.Logger) (
 		e := &j.uncommitted[0]
 		j.end = segment.Tip{Index: e.Index - 1, Offset: e.Offset, Position: e.Position}
 	}
+	j.recorded = j.end.Index
 	if err := j.openShelf(storage, restocking); err != nil {
 		return nil, errors.Join(fmt.Errorf("delayed index: %w", err), j.log.Close())
 	}
@@ -125,7 +127,9 @@ func (j *journal) commit(index segment.Index, o observer) (err error) {
 	n := 0
 	for ; err == nil && n < len(j.uncommitted) && j.uncommitted[n].Index <= index; n++ {
 		e := &j.uncommitted[n]
-		j.end = tipAfter(e)
+		if j.end, j.recorded = tipAfter(e), max(j.recorded, e.Commit); !j.fsync {
+			j.recorded = e.Index
+		}
 		if e.Count == 0 {
 			var ops []delay.Op
 			if ops, err = j.state.apply(e, o); err != nil {
@@ -156,14 +160,21 @@ func (j *journal) snapshot() []byte {
 	return j.state.appendTo(j.history.AppendTo(nil))
 }
 
+// surelyCommitted returns an entry that recovery would take for committed, with or without the delayed index.
+func (j *journal) surelyCommitted() segment.Index {
+	return max(j.recorded, j.log.Extent().ActiveFirst-1) // a segment starts only once all is
+}
+
+const waysOn = "it is rebuilt from another replica if there is one; " +
+	"if not, restore the file and restart, or give its messages up with POST /channel/skipdamaged"
+
 // noteDamage reports whether d is news.
 func (j *journal) noteDamage(d *segment.Damage) bool {
 	if slices.ContainsFunc(j.damage, func(known *segment.Damage) bool { return *known == *d }) {
 		return false
 	}
 	j.damage = append(j.damage, d)
-	j.logger.Error("the log is damaged: it is rebuilt from another replica if there is one; "+
-		"if not, restore the file and restart, or give its messages up with POST /channel/skipdamaged", "error", d)
+	j.logger.Error("the log is damaged: "+waysOn, "error", d)
 	return true
 }
 

@@ -24,6 +24,8 @@ const (
 	recallBytes    = 256 << 10
 	// recalledCost is the memory of a recalled message, beside its record.
 	recalledCost = 320
+	// cloggedBytes of recalled messages are enough for a channel that has some on their way out.
+	cloggedBytes = 8 << 20
 )
 
 var lastKey = delay.Key{Round: math.MaxUint64}
@@ -60,7 +62,12 @@ func (r *recaller) letGo(o message.Offset) {
 // mayRecall reports whether there is room. A channel always has enough to keep its
 // consumers busy, and takes more only for them, and while it leaves some for others.
 func (ch *liveChannel) mayRecall() bool {
-	return ch.window.Recalled() == 0 || len(ch.consumers) > 0 && ch.holding < 4*ch.room.free.Load()
+	return ch.window.Recalled() == 0 && !ch.clogged() || len(ch.consumers) > 0 && ch.holding < 4*ch.room.free.Load()
+}
+
+// clogged reports whether ch holds many records, and some only wait for a commit or a dead letter.
+func (ch *liveChannel) clogged() bool {
+	return ch.holding >= cloggedBytes && ch.window.RecalledLeaving()
 }
 
 func (r *recaller) lookBack(from delay.Key, at int64) {
@@ -79,12 +86,16 @@ func (ch *liveChannel) dueAt(k delay.Key) int64 {
 
 func (p *Partition) shelved(id catalog.ChannelID, k delay.Key) {
 	if ch := p.byID[id]; ch != nil {
-		ch.window.Shelved(k.Offset, p.env.Now())
+		now := p.env.Now()
+		ch.window.Shelved(k.Offset, now)
 		ch.letGo(k.Offset)
 		ch.reshelved.Add(uint64(k.Offset))
 		ch.lookBack(k, ch.dueAt(k))
 		if k.Compare(ch.surveyFrom) < 0 {
 			ch.surveyFrom = k
+		}
+		if ch.dueAt(k) <= now.Wall {
+			ch.surveyedAt = 0
 		}
 	}
 }
@@ -92,8 +103,8 @@ func (p *Partition) shelved(id catalog.ChannelID, k delay.Key) {
 func (p *Partition) released(id catalog.ChannelID) {
 	if ch := p.byID[id]; ch != nil {
 		ch.window.Released()
-		ch.recallAt, ch.surveyTurns = 0, turnsPerSurvey
-		p.startShelver()
+		ch.recallAt, ch.surveyedAt = 0, 0
+		p.surveyNow(ch)
 	}
 }
 
@@ -160,7 +171,7 @@ func (p *Partition) syncShelf(due []*liveChannel, tidy bool) {
 	for _, ch := range p.channels {
 		ch.reshelved.Clear()
 	}
-	empty, end, failed := tidy && !p.state.hasShelved(), p.end.Index, p.shelfErr != nil
+	empty, end, failed := tidy && !p.state.hasShelved(), p.surelyCommitted(), p.shelfErr != nil
 	p.mu.Unlock()
 	if empty {
 		p.index.discard(end)
@@ -250,12 +261,24 @@ func (ch *liveChannel) takeBack(m delay.Message, now channel.Now) {
 	}
 	ch.recalled[m.Offset] = &m
 	ch.overdue.Remove(uint64(m.Offset))
-	if ch.charge(&m, 1); ch.expiry(m.Time, r) <= now.Wall {
-		ch.window.Expire(&ref)
-	}
+	ch.charge(&m, 1)
+	ch.screen(&m, now)
 }
 
-// reviewRecalled expires the recalled messages whose time is up, and sends back
+// screen ends a recalled message that has expired or that the filter no longer passes, and reports whether it lives on.
+func (ch *liveChannel) screen(m *delay.Message, now channel.Now) bool {
+	switch r, ref := decoded(m.Record), (channel.Ref{Offset: m.Offset}); {
+	case !ch.filter.Match(r.Headers):
+		ch.window.Discard(&ref, true)
+	case ch.expiry(m.Time, r) <= now.Wall:
+		ch.window.Expire(&ref)
+	default:
+		return true
+	}
+	return false
+}
+
+// reviewRecalled screens the recalled messages again, and sends back
 // those that came early for an expiry that no longer holds.
 func (p *Partition) reviewRecalled(ch *liveChannel) {
 	if len(ch.recalled) == 0 {
@@ -263,9 +286,7 @@ func (p *Partition) reviewRecalled(ch *liveChannel) {
 	}
 	now := p.env.Now()
 	for _, o := range slices.Sorted(maps.Keys(ch.recalled)) {
-		if m := ch.recalled[o]; ch.expiry(m.Time, decoded(m.Record)) <= now.Wall {
-			ch.window.Expire(&channel.Ref{Offset: o})
-		} else if m.At < now.Wall {
+		if m := ch.recalled[o]; ch.screen(m, now) && m.At < now.Wall {
 			ch.window.Reshelve(o, now.Mono)
 		}
 	}

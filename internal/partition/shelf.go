@@ -93,12 +93,12 @@ func (s *shelf) doubt() {
 	s.wanted.Suspect = true
 }
 
-// keepUp has the file's mark move on to committed, once in each segment, so that retention need not wait for it.
+// keepUp has the file's mark move on to the active segment, so that retention need not wait for it.
 func (s *shelf) keepUp(committed segment.Index, log segment.Extent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.store != nil && s.wanted.Applied+1 < log.ActiveFirst {
-		s.wanted.Applied = max(s.wanted.Applied, committed)
+		s.wanted.Applied = max(s.wanted.Applied, min(committed, log.ActiveFirst-1))
 	}
 }
 
@@ -230,7 +230,8 @@ func after(k delay.Key) delay.Key {
 	return k
 }
 
-// discard deletes the file, which never shrinks, if nothing has come since an entry at which no message was shelved.
+// discard deletes the file of a replica that has nothing shelved, if nothing has come since an entry. That must be
+// one that recovery takes for committed, or it would miss the messages that later entries remove.
 func (s *shelf) discard(empty segment.Index) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()

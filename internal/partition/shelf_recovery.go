@@ -33,7 +33,7 @@ func (j *journal) openShelf(storage Storage, restocking bool) (err error) {
 	err = j.commit(mark.Applied, unobserved{})
 	if j.shelf = s; err == nil && j.state.hasShelved() {
 		err = j.repairShelf(mark)
-	} else if err == nil {
+	} else if err == nil && mark.Applied <= j.recorded {
 		s.discard(s.wanted.Applied)
 	}
 	if err != nil {
@@ -69,7 +69,8 @@ func (j *journal) repairShelf(mark delay.Mark) error {
 	if len(j.lost) == 0 {
 		s.remark(delay.Mark{Applied: j.end.Index})
 	} else if j.fsync {
-		j.noteDamage(&segment.Damage{File: s.name})
+		j.damage = append(j.damage, &segment.Damage{File: s.name})
+		j.logger.Error("the delayed index lacks messages that the log no longer has: "+waysOn, "file", s.name)
 	}
 	return nil
 }

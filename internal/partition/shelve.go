@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"slices"
 	"time"
 
 	"example.com/strand/internal/channel"
@@ -35,7 +36,7 @@ func (p *Partition) shelve(ch *liveChannel, r *segment.Reader) {
 	for i := range parcels {
 		changes = ch.appendMove(changes, &parcels[i].Run, now)
 	}
-	p.carrying = true
+	p.carrying, p.firstTurn = true, slices.Index(p.channels, ch)+1
 	p.queueChanges(changes, carried{p})
 }
 

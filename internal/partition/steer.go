@@ -47,10 +47,11 @@ func (p *Partition) on(id catalog.ChannelID, f func(*liveChannel) error) error {
 	return f(ch)
 }
 
-// Steer acts on those of the offsets that are unfinished, and returns how many they are.
+// Steer acts on those of the offsets that are unfinished and, with a condition, stand as that
+// asks. It returns how many they are. The condition is called with the partition locked.
 // With an error nothing was done, and done is not confirmed; after ErrBusy, it is worth
 // calling again in a moment. done does not wait for a dead letter to be published.
-func (p *Partition) Steer(id catalog.ChannelID, a Action, offsets []message.Offset, done Confirmer) (n int, err error) {
+func (p *Partition) Steer(id catalog.ChannelID, a Action, offsets []message.Offset, only func(channel.Standing) bool, done Confirmer) (n int, err error) {
 	offsets = slices.Compact(slices.Sorted(slices.Values(offsets)))
 	refs, indexed, err := p.locate(id, offsets)
 	if err != nil {
@@ -68,7 +69,14 @@ func (p *Partition) Steer(id catalog.ChannelID, a Action, offsets []message.Offs
 		now := p.env.Now()
 		ch.withdrawing(func() {
 			for _, o := range offsets {
-				if m, ok := indexed[o]; ok && ch.cursor.Shelved(o) {
+				m, inIndex := indexed[o]
+				standing := ch.window.Standing(o, now)
+				if inIndex = inIndex && ch.cursor.Shelved(o) && !ch.window.Has(o); inIndex && ch.isDue(&m, now) {
+					standing = channel.Standing{State: channel.Queued, Deliveries: m.Attempts}
+				}
+				if only != nil && !only(standing) {
+					continue
+				} else if inIndex {
 					ch.takeBack(m, now)
 				}
 				ref := refs[o]
@@ -152,6 +160,10 @@ func (p *Partition) refsOf(offsets []message.Offset) (map[message.Offset]channel
 func (p *Partition) SteerDelayed(id catalog.ChannelID, a Action, end message.Offset, done Confirmer) (n int, err error) {
 	err = p.on(id, func(ch *liveChannel) error {
 		if ch.sifted < min(end, p.limit()) && p.maySift(ch) || ch.sifted < min(end, p.limit()) && a == Skip && ch.window.HasShelving() {
+			return ErrBusy
+		}
+		if a == Skip && !p.knowsOverdue(ch) {
+			p.surveyNow(ch)
 			return ErrBusy
 		}
 		n = ch.window.Stats().Deferred - int(ch.overdue.GetCardinality())

@@ -104,7 +104,7 @@ func (r *replica) command(channel int, a partition.Action, offsets ...message.Of
 	case offsets == nil:
 		_, err = r.leading.SteerDelayed(id, a, r.leading.Extent().End, o)
 	default:
-		_, err = r.leading.Steer(id, a, offsets, o)
+		_, err = r.leading.Steer(id, a, offsets, nil, o)
 	}
 	if s.w.tell("%s node %d is told to %s %v on channel %d: error %v", s.dir, r.p.id, a, offsets, channel, err); err != nil {
 		s.orders = slices.DeleteFunc(s.orders, func(other *order) bool { return other == o })

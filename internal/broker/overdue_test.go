@@ -1,0 +1,103 @@
+package broker_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/strand/internal/admin"
+	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
+	"example.com/strand/internal/partition"
+)
+
+func (r *rig) dropDelayed(choice admin.Choice) int {
+	r.t.Helper()
+	n, err := r.Steer(r.t.Context(), topic, "c", admin.Delayed, partition.Skip, choice)
+	r.must(err)
+	return n
+}
+
+func TestDroppingDelaysSparesThoseThatAreOver(t *testing.T) {
+	const n = 200
+	simulate(t, func(t *testing.T, r *rig) {
+		r.createTopic(1, false, "c")
+		r.post(slices.Repeat([]message.Record{delayed("due", long+time.Second/2)}, n)...)
+		r.post(delayed("later", 2*long), delayed("later", 2*long))
+		time.Sleep(long + time.Second/2) // between two rounds of upkeep
+		same(t, "dropped by id", r.dropDelayed(admin.Choice{IDs: []message.ID{message.NewID(0, n-1), message.NewID(0, n)}}), 1)
+		same(t, "dropped", r.dropDelayed(admin.Choice{All: true}), 1)
+		same(t, "dropped again", r.dropDelayed(admin.Choice{All: true}), 0)
+		r.restart()
+		same(t, "dropped after a restart", r.dropDelayed(admin.Choice{All: true}), 0)
+		same(t, "delivered", len(r.subscribe("c", 70).drain()), n)
+	}, nearIndex)
+}
+
+func TestExpiredMessagesStayInTheIndexWhileTheirLettersAreStuck(t *testing.T) {
+	const n, size = 60, 256 << 10
+	simulate(t, func(t *testing.T, r *rig) {
+		r.govern(topic, "c", catalog.Policy{TTL: time.Second, DeadLetter: graveyard})
+		r.govern(graveyard, "reader", catalog.Policy{MaxBytes: 1})
+		r.govern(parking, "reader", catalog.Policy{MaxBytes: 1})
+		for range n {
+			r.post(delayed(strings.Repeat("1", size), long))
+		}
+		time.Sleep(long + 2*short)
+		if held := r.channelStats("c").Finishing; held*size > 9<<20 {
+			t.Fatalf("%d records are in memory", held)
+		}
+		same(t, "dropped", r.dropDelayed(admin.Choice{All: true}), 0)
+		r.govern(graveyard, "reader", catalog.Policy{})
+		time.Sleep(long)
+		same(t, "letters", r.channelStats("c").DeadLetters, n)
+		r.wantTally("c", tally{})
+	}, nearIndex)
+}
+
+func TestANewFilterReachesDelayedMessages(t *testing.T) {
+	for _, wait := range []time.Duration{upkeep, 2 * long} {
+		eachDelay(t, func(t *testing.T, r *rig, delay time.Duration) {
+			r.createTopic(1, false, "c")
+			for _, colour := range []string{"red", "blue"} {
+				record := r.headed(colour, `{"colour":"`+colour+`"}`)
+				record.Delay = delay
+				r.post(record)
+			}
+			time.Sleep(wait)
+			c := r.subscribeTo(r.wanting("red"), 5)
+			time.Sleep(delay)
+			c.expect("red")
+			same(t, "filtered", r.channelStats("c").Filtered, 1)
+		})
+	}
+}
+
+func TestAHeldKeyWhoseLetterIsStuckCanBeSkipped(t *testing.T) {
+	simulate(t, func(_ *testing.T, r *rig) {
+		r.createTopic(1, true)
+		r.govern(parking, "reader", catalog.Policy{MaxBytes: 1})
+		c := r.subscribe("c", 5)
+		r.publish("A1", "A2")
+		c.reject(c.expect("A1")...)
+		time.Sleep(short)
+		_, err := r.Steer(r.t.Context(), topic, "c", admin.Held, partition.Skip, admin.Choice{Key: []byte("A")})
+		r.must(err)
+		c.expect("A2")
+	})
+}
+
+func TestEveryReplicaDeletesItsEmptyIndex(t *testing.T) {
+	simulateCluster(t, 3, 1, func(t *testing.T, c *cluster) {
+		c.createTopic(1, 3, false, "c")
+		c.leader(0).post(delayed("1", long))
+		time.Sleep(short)
+		name := c.leader(0).indexFile()
+		c.leader(0).dropDelayed(admin.Choice{All: true})
+		time.Sleep(2 * short)
+		for _, m := range append(c.others(0), c.leader(0)) {
+			same(t, "kept", slices.Contains(m.files(""), name), false)
+		}
+	}, nearIndex)
+}

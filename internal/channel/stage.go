@@ -41,13 +41,14 @@ func (w *Window) move(m *pending, to stage) {
 	w.tally(m, -1)
 	m.stage = to
 	w.tally(m, 1)
-	switch {
-	case to == dying:
+	switch to {
+	case dying:
 		w.dying.pushBack(m)
-	case to == ready:
+	case ready:
 		if w.idleFrom = min(w.idleFrom, m.ref.Offset); m.placed {
 			w.queues[m.ref.Tag].ready.pushBack(m)
 		}
+	default:
 	}
 }
 

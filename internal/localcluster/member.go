@@ -208,6 +208,11 @@ func (m *Member) WipeTopics() error {
 	return os.RemoveAll(filepath.Join(m.DataPath, "topics"))
 }
 
+// DelayedIndexes returns the files in which a node's replicas keep delayed messages.
+func (m *Member) DelayedIndexes() ([]string, error) {
+	return filepath.Glob(filepath.Join(m.DataPath, "topics", "*", "*", "delayed.db"))
+}
+
 func (m *Member) startProxy() error {
 	if err := loopback.Reserve(&m.TCPAddress); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -13,7 +14,8 @@ import (
 // play runs steps on one key. A letter is a publish that is confirmed (c), refused
 // (r), of unknown outcome (u) or still pending (p). With a message's number after
 // it: a late confirm (C), a handler that begins (b), ends (e) or does both (h), and
-// the audit finding it in its own place (a) or in another (A).
+// the audit finding it in its own place (a) or in another (A); a handler that rejects
+// it (x), and a dead letter that says so (d) or does not (D).
 func play(c *checker, steps string) {
 	for step := range strings.FieldsSeq(steps) {
 		var l label
@@ -28,10 +30,12 @@ func play(c *checker, steps string) {
 		case 'b':
 			c.handOut(l)
 		case 'e':
-			c.handle(l)
-		case 'h':
+			c.handle(l, false)
+		case 'h', 'x':
 			c.handOut(l)
-			c.handle(l)
+			c.handle(l, step[0] == 'x')
+		case 'd', 'D':
+			c.bury(l, step[0] == 'd')
 		case 'a':
 			c.audit(l, nsq.NewMessageID(l.sequence))
 		case 'A':
@@ -61,9 +65,14 @@ func TestCounts(t *testing.T) {
 		{"stored twice", "c h0 a0 A0 A0", Counts{Confirmed: 1, StoredTwice: 1}, "stored twice"},
 		{"an unknown one stored twice", "u a0 A0", Counts{Unknown: 1, StoredTwice: 1}, "stored twice"},
 		{"refused but stored", "r a0", Counts{Refused: 1, Phantom: 1}, "was refused, but is stored"},
+		{"a rejection moves its key on", "c c x0 h1 a0 a1 d0", Counts{Confirmed: 2, Dead: 1}, ""},
+		{"dead twice", "c x0 x0 a0 d0 d0", Counts{Confirmed: 1, Dead: 1, Repeated: 1, DeadAgain: 1}, ""},
+		{"rejected and gone", "c x0 a0", Counts{Confirmed: 1, Lost: 1}, "not in the dead-letter topic"},
+		{"dead unasked", "c h0 a0 d0", Counts{Confirmed: 1, Phantom: 1}, "rejected: false"},
+		{"dead with no reason", "c x0 a0 D0", Counts{Confirmed: 1, Lost: 1, Phantom: 1}, "says so: false"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			c := newChecker(1)
+			c := newChecker(1, true)
 			play(c, test.steps)
 			if early := c.counts(); early.Lost != 0 {
 				t.Errorf("%d count as lost before the drain", early.Lost)
@@ -73,9 +82,10 @@ func TestCounts(t *testing.T) {
 			if err := got.Verdict(); (err == nil) != (test.broken == "") || err != nil && !strings.Contains(err.Error(), test.broken) {
 				t.Errorf("the verdict is %v, want %q", err, test.broken)
 			}
-			if unhandled, unaudited := c.missing(); unhandled+unaudited != got.Lost {
-				t.Errorf("%d and %d are awaited, but %d are lost", unhandled, unaudited, got.Lost)
+			if unhandled, unaudited, unburied := c.missing(); unhandled+unaudited+unburied != got.Lost {
+				t.Errorf("%d, %d and %d are awaited, but %d are lost", unhandled, unaudited, unburied, got.Lost)
 			}
+			test.want.Handled = test.want.Confirmed - test.want.Dead - test.want.Lost
 			got.examples, test.want.Drained = nil, true
 			if diff := cmp.Diff(test.want, got, cmp.AllowUnexported(Counts{})); diff != "" {
 				t.Error(diff)
@@ -84,8 +94,54 @@ func TestCounts(t *testing.T) {
 	}
 }
 
+func TestAPlainLoadHasNoOrder(t *testing.T) {
+	c := newChecker(1, false)
+	play(c, "c c h1 h0")
+	must(t, c.counts().Verdict())
+}
+
+func TestEarlyPublish(t *testing.T) {
+	c := newChecker(1, false)
+	c.arrive(label{}, time.Second, time.Second)
+	must(t, c.counts().Verdict())
+	c.arrive(label{}, time.Second, time.Second-1)
+	if got := c.counts(); got.Early != 1 || got.Verdict() == nil {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestEarlyRequeue(t *testing.T) {
+	const delay = time.Second
+	for name, test := range map[string]struct {
+		held, attempts uint16
+		at             time.Duration
+		returns        int
+		early, lost    int
+	}{
+		"on time":                   {1, 2, delay, 1, 0, 0},
+		"held, and early":           {1, 2, delay - 1, 1, 1, 0},
+		"lost with its connection":  {0, 2, 1, 1, 0, 1},
+		"forgotten by a new leader": {1, 1, 1, 1, 0, 1},
+		"never takes hold":          {0, 2, 1, maxLostRequeues + 1, 1, maxLostRequeues},
+	} {
+		c := newChecker(1, false)
+		c.putOff(label{}, 1, delay, 0)
+		c.hold(label{}, test.held)
+		again := 0
+		for range test.returns {
+			if c.putOff(label{}, test.attempts, delay, test.at) {
+				again++
+			}
+		}
+		got := c.counts()
+		if got.Requeued != 1 || got.Early != test.early || got.RequeuesLost != test.lost || again != test.lost || (got.Verdict() != nil) != (test.early > 0) {
+			t.Errorf("%s: requeued %d more times, with %+v", name, again, got)
+		}
+	}
+}
+
 func TestKeysAreIndependent(t *testing.T) {
-	c := newChecker(2)
+	c := newChecker(2, true)
 	c.settle(c.send(1), confirmed)
 	play(c, "c c h0 h1")
 	if got := c.counts(); got.Reordered != 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"example.com/strand/clients/nsq"
@@ -12,24 +13,30 @@ import (
 // delivery is a message that the workload did send.
 type delivery struct {
 	label
-	id   nsq.NewMessageID
-	sent time.Duration
+	script
+	message *nsq.Message
+	id      nsq.NewMessageID
+	due, at time.Duration // the earliest that it could have come, and when it did
 }
 
-func (w *Load) consume(channel string, maxInFlight int, handle func(delivery)) error {
+func (w *Load) consume(topic, channel string, maxInFlight int, handle func(delivery)) error {
 	config := w.clientConfig()
-	config.MaxInFlight, config.DrainTimeout = maxInFlight, 5*time.Second
-	consumer, err := nsq.NewConsumer(w.config.Topic, channel, config)
+	config.MaxInFlight, config.MaxAttempts, config.DrainTimeout = maxInFlight, 0, 5*time.Second
+	consumer, err := nsq.NewConsumer(topic, channel, config)
 	if err != nil {
 		return err
 	}
 	consumer.AddConcurrentHandlers(nsq.HandlerFunc(func(m *nsq.Message) error {
-		d := delivery{id: nsq.GetNewMessageID(m.ID[:])}
-		if _, err := fmt.Sscanf(string(m.Body), bodyFormat, &d.key, &d.sequence, &d.sent); err != nil || !w.checker.sent(d.label) {
+		d := delivery{message: m, id: nsq.GetNewMessageID(m.ID[:]), at: time.Since(w.began)}
+		var sent time.Duration
+		if _, err := fmt.Sscanf(string(m.Body), bodyFormat, &d.key, &d.sequence, &sent); err != nil || !w.checker.sent(d.label) {
 			w.checker.stray(m.Body)
-		} else {
-			handle(d)
+			return nil
 		}
+		d.script = w.config.scriptOf(d.label)
+		d.due = sent + d.delay
+		w.checker.arrive(d.label, d.due, d.at)
+		handle(d)
 		return nil
 	}), handlers)
 	w.stops = append(w.stops, func() {
@@ -40,23 +47,42 @@ func (w *Load) consume(channel string, maxInFlight int, handle func(delivery)) e
 }
 
 func (w *Load) work(d delivery) {
-	if w.checker.handOut(d.label) {
-		w.config.Waited(Wait{Delivery: time.Since(w.began) - d.sent})
+	if d.requeue > 0 && w.checker.putOff(d.label, d.message.Attempts, d.requeue, d.at) {
+		d.message.Requeue(d.requeue)
+		w.looks.TryGo(func() error { return w.lookAt(d) })
+		return
+	}
+	if w.checker.handOut(d.label) && d.requeue == 0 {
+		w.config.Waited(Wait{Delivery: d.at - d.due})
 	}
 	time.Sleep(rand.N(maxWork))
-	w.checker.handle(d.label)
+	if w.checker.handle(d.label, d.reject); d.reject {
+		d.message.Reject(rejection)
+	}
+}
+
+// lookAt asks whether a requeue has taken hold. With no answer, the checker only knows less.
+func (w *Load) lookAt(d delivery) error {
+	ctx, cancel := context.WithTimeout(w.running, lookAfter+lookTimeout)
+	defer cancel()
+	Sleep(ctx, lookAfter)
+	m, err := w.admins[rand.N(len(w.admins))].Message(ctx, w.config.Topic, d.id)
+	if s := m.Channels[WorkChannel]; err == nil && s.State == "delayed" {
+		w.checker.hold(d.label, s.Attempts)
+	}
+	return err
 }
 
 func (w *Load) startAudit() error {
-	return w.consume(AuditChannel, 2000, func(d delivery) {
-		w.lastAudited.Store(int64(time.Since(w.began)))
+	return w.consume(w.config.Topic, AuditChannel, 2000, func(d delivery) {
+		w.lastAudited.Store(int64(d.at))
 		w.checker.audit(d.label, d.id)
 	})
 }
 
 func (w *Load) drainWork() error {
 	return drain(w.running, func() (int, bool) {
-		unhandled, _ := w.checker.missing()
+		unhandled, _, _ := w.checker.missing()
 		return unhandled, unhandled == 0
 	})
 }
@@ -68,9 +94,33 @@ func (w *Load) drainAudit() error {
 		}
 	}
 	return drain(w.running, func() (int, bool) {
-		_, unaudited := w.checker.missing()
-		return unaudited, unaudited == 0 && time.Since(w.began)-time.Duration(w.lastAudited.Load()) > quiet
+		_, unaudited, _ := w.checker.missing()
+		return unaudited, unaudited == 0 && w.auditIsQuiet()
 	})
+}
+
+// drainDead reads the dead letters, which their topic has kept since it had no channel.
+func (w *Load) drainDead() error {
+	if !w.config.Rejects {
+		return nil
+	}
+	err := w.consume(nsq.DeadTopic(w.config.Topic, WorkChannel), AuditChannel, 2000, func(d delivery) {
+		w.lastAudited.Store(int64(d.at))
+		w.checker.bury(d.label, slices.ContainsFunc(d.message.Deaths(), func(death nsq.Death) bool {
+			return death.Topic == w.config.Topic && death.Channel == WorkChannel && death.Reason == nsq.DeathRejected && death.Detail == rejection
+		}))
+	})
+	if err != nil {
+		return err
+	}
+	return drain(w.running, func() (int, bool) {
+		_, _, unburied := w.checker.missing()
+		return unburied, unburied == 0 && w.auditIsQuiet()
+	})
+}
+
+func (w *Load) auditIsQuiet() bool {
+	return time.Since(w.began)-time.Duration(w.lastAudited.Load()) > quiet
 }
 
 // drain polls until done, or until left has stood still for a whole patience:

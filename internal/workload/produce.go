@@ -76,7 +76,17 @@ func (w *Load) write(ctx context.Context, producer *nsq.TopicProducerMgr, key ui
 func (w *Load) publish(ctx context.Context, producer *nsq.TopicProducerMgr, key uint32) error {
 	l := w.checker.send(key)
 	body := fmt.Appendf(nil, bodyFormat, l.key, l.sequence, time.Since(w.began))
-	_, _, _, err := producer.PublishOrderedContext(ctx, w.config.Topic, strconv.AppendUint(nil, uint64(key), 10), body)
+	var err error
+	switch delay := w.config.scriptOf(l).delay; {
+	case w.config.ordered():
+		_, _, _, err = producer.PublishOrderedContext(ctx, w.config.Topic, strconv.AppendUint(nil, uint64(key), 10), body)
+	case delay == 0:
+		err = producer.PublishContext(ctx, w.config.Topic, body)
+	default:
+		if err = producer.DeferredPublishContext(ctx, w.config.Topic, delay, body); err == nil {
+			w.checker.confirmDelay()
+		}
+	}
 	switch {
 	case err == nil:
 		w.checker.settle(l, confirmed)

@@ -1,5 +1,5 @@
-// Package workload keeps an ordered load on a topic with our client, and counts
-// what becomes of every message. Tests and tools use it.
+// Package workload keeps an ordered or a delayed load on a topic with our client, and
+// counts what becomes of every message. Tests and tools use it.
 package workload
 
 import (
@@ -17,7 +17,7 @@ import (
 
 // The channels that a load reads.
 const (
-	WorkChannel  = "work"  // in order, during the load
+	WorkChannel  = "work"  // during the load
 	AuditChannel = "audit" // afterwards, to see what is stored
 )
 
@@ -33,6 +33,12 @@ const (
 	// quiet is how long the audit reads on for second copies.
 	quiet = time.Second
 
+	// lookAfter gives a requeue the time to be committed.
+	lookAfter   = 200 * time.Millisecond
+	lookTimeout = time.Second
+	maxLooks    = 64 // at once
+
+	rejection  = "as scripted"
 	bodyFormat = "%d %d %d" // key, sequence, nanoseconds since the run began
 )
 
@@ -57,15 +63,22 @@ type Config struct {
 	PubTimeout time.Duration
 	// AuditAtOnce reads the audit channel during the load, so that it does not hold retention up.
 	AuditAtOnce bool
-	Logger      *slog.Logger
+	// Delays makes it a load for a plain topic, with no keys and no order. Some publishes and some
+	// requeues are then delayed, each by between half and all of one of these. Keep them under 45 s.
+	Delays []time.Duration
+	// Rejects has the handlers reject some messages, which must then be found in the parking topic.
+	Rejects bool
+	Logger  *slog.Logger
 	// Waited, if set, is told of each wait, on any goroutine.
 	Waited func(Wait)
 }
 
+func (c *Config) ordered() bool { return len(c.Delays) == 0 }
+
 // Wait is how long something took.
 type Wait struct {
 	Confirm  time.Duration // from a key's first unconfirmed publish to its next answer
-	Delivery time.Duration // from a publish to its first handler
+	Delivery time.Duration // from a publish, or the end of its delay, to its first handler
 }
 
 // Load publishes and consumes, and tells its checker all that it sees.
@@ -74,6 +87,7 @@ type Load struct {
 	pace        time.Duration // between a key's messages, on average
 	began       time.Time
 	checker     *checker
+	admins      []*nsq.Admin
 	confirms    []atomic.Int64 // by key
 	lastAudited atomic.Int64   // when the audit last got a message
 
@@ -81,6 +95,7 @@ type Load struct {
 	abandon context.CancelFunc
 	healed  chan struct{}
 	writers errgroup.Group
+	looks   errgroup.Group
 	stops   []func()
 }
 
@@ -91,7 +106,7 @@ func Start(ctx context.Context, config Config) (*Load, error) {
 	}
 	w := &Load{
 		config: config, pace: time.Duration(config.Keys) * time.Second / time.Duration(config.Rate), began: time.Now(),
-		checker: newChecker(config.Keys), confirms: make([]atomic.Int64, config.Keys), healed: make(chan struct{}),
+		checker: newChecker(config.Keys, config.ordered()), confirms: make([]atomic.Int64, config.Keys), healed: make(chan struct{}),
 	}
 	w.running, w.abandon = context.WithCancel(ctx)
 	if err := w.start(); err != nil {
@@ -102,8 +117,16 @@ func Start(ctx context.Context, config Config) (*Load, error) {
 }
 
 func (w *Load) start() error {
+	w.looks.SetLimit(maxLooks)
+	for _, address := range w.config.Lookups {
+		admin, err := nsq.NewAdmin(address)
+		if err != nil {
+			return err
+		}
+		w.admins = append(w.admins, admin)
+	}
 	for range consumers {
-		if err := w.consume(WorkChannel, 0, w.work); err != nil {
+		if err := w.consume(w.config.Topic, WorkChannel, 0, w.work); err != nil {
 			return err
 		}
 	}
@@ -132,7 +155,7 @@ func (w *Load) Confirms() []int {
 
 // Unhandled returns how many confirmed messages the work channel has yet to bring.
 func (w *Load) Unhandled() int {
-	unhandled, _ := w.checker.missing()
+	unhandled, _, _ := w.checker.missing()
 	return unhandled
 }
 
@@ -140,11 +163,12 @@ func (w *Load) Unhandled() int {
 func (w *Load) Counts() Counts { return w.checker.counts() }
 
 // Finish is for a healed cluster. It has each key confirm one more message, drains
-// the work channel, reads the audit channel, and closes the load. Counts then has the verdict.
+// the work channel, reads the audit channel and the dead letters, and closes the load.
+// Counts then has the verdict.
 func (w *Load) Finish() error {
 	defer w.Close()
 	close(w.healed)
-	for _, step := range []func() error{w.writers.Wait, w.drainWork, w.drainAudit} {
+	for _, step := range []func() error{w.writers.Wait, w.drainWork, w.drainAudit, w.drainDead} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -161,4 +185,5 @@ func (w *Load) Close() {
 		stop()
 	}
 	w.stops = nil
+	_ = w.looks.Wait() // faults make them fail
 }

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -78,6 +80,7 @@ func allFaults() []fault {
 		{"kill two nodes in quick succession", killInSuccession},
 		{"kill all", killAll},
 		{"empty a follower", emptyFollower},
+		{"delete a node's delayed indexes", deleteIndexes},
 	}
 	for _, b := range blows {
 		faults = append(faults, b.onOneOf("a node", (*localcluster.Cluster).Nodes), b.onOneOf("a controller", (*localcluster.Cluster).Lookupds))
@@ -138,10 +141,25 @@ func emptyFollower(ctx context.Context, n *nemesis) error {
 	}
 	id := node.ID()
 	if _, err := n.cluster.WaitFor(ctx, "others to lead in place of "+node.Name, func(s localcluster.Stats) bool {
-		return !slices.ContainsFunc(s.Partitions(topic), func(p localcluster.PartitionStats) bool { return p.Electing || p.Leader == id })
+		return !slices.ContainsFunc(s.Topics, func(t localcluster.TopicStats) bool {
+			return slices.ContainsFunc(t.Partitions, func(p localcluster.PartitionStats) bool { return p.Electing || p.Leader == id })
+		})
 	}); err != nil {
 		return err
 	}
 	n.say("empty the topics folder of %s", node)
 	return node.WipeTopics()
+}
+
+func deleteIndexes(ctx context.Context, n *nemesis) error {
+	node := n.shuffled(n.cluster.Nodes())[0]
+	if err := kill.on(ctx, n, node); err != nil {
+		return err
+	}
+	files, err := node.DelayedIndexes()
+	n.say("delete the %d delayed indexes of %s", len(files), node)
+	for _, file := range files {
+		err = errors.Join(err, os.Remove(file))
+	}
+	return err
 }

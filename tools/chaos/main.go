@@ -1,9 +1,9 @@
-// Chaos runs a cluster of real processes under ordered load, harms it again and
-// again, and then counts what became of every message. It takes nsqd and
-// nsqlookupd from its own folder.
+// Chaos runs a cluster of real processes under an ordered and a delayed load, both
+// with dead letters. It harms the cluster again and again, and then counts what
+// became of every message. It takes nsqd and nsqlookupd from its own folder.
 //
-// The exit status is 1 if a message was lost, reordered or stored when it should
-// not have been, if the cluster did not recover, or if a process ended unasked.
+// The exit status is 1 if a message was lost, reordered, early or stored when it
+// should not have been, if the cluster did not recover, or if a process ended unasked.
 // The logs and the data are then kept. A seed repeats the faults, but not their
 // timing against the load.
 package main

@@ -82,7 +82,7 @@ func (n *nemesis) play(ctx context.Context, f fault) error {
 
 func (n *nemesis) grow(ctx context.Context, partitions int) error {
 	n.say("grow the topic to %d partitions", partitions)
-	return n.cluster.Post(ctx, fmt.Sprintf("/topic/partition/expand?topic=%s&partition_num=%d", topic, partitions))
+	return n.cluster.Post(ctx, fmt.Sprintf("/topic/partition/expand?topic=%s&partition_num=%d", orderedTopic, partitions))
 }
 
 func (n *nemesis) hold(ctx context.Context, limit time.Duration) {

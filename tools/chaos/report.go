@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"text/tabwriter"
 	"time"
@@ -16,7 +17,7 @@ import (
 type stall struct {
 	times    int           // that the fault was made
 	confirm  time.Duration // from a key's first unconfirmed publish to its next confirm
-	delivery time.Duration // from a publish to its first handler
+	delivery time.Duration // from a publish, or the end of its delay, to its first handler
 }
 
 // stalls charges each wait to the latest fault.
@@ -52,19 +53,47 @@ func (s *stalls) byFault() map[string]stall {
 	return maps.Clone(s.longest)
 }
 
-func report(out io.Writer, c workload.Counts, stalls map[string]stall) error {
+func report(out io.Writer, ordered, plain workload.Counts, stalls map[string]stall) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "\nfault\ttimes\tlongest wait for a confirm\tfor a delivery")
 	for _, fault := range slices.Sorted(maps.Keys(stalls)) {
 		s := stalls[fault]
 		fmt.Fprintf(w, "%s\t%d\t%v\t%v\n", fault, s.times, s.confirm.Round(time.Millisecond), s.delivery.Round(time.Millisecond))
 	}
-	fmt.Fprintf(w, "\nconfirmed\t%d\nfailed\t%d (%d with outcome unknown)\n", c.Confirmed, c.Refused+c.Unknown, c.Unknown)
-	lost := fmt.Sprint(c.Lost)
-	storedTwice := fmt.Sprint(c.StoredTwice)
-	if !c.Drained {
-		lost, storedTwice = "not known: the run ended early", "not known"
+	fmt.Fprintln(w, "\nmessages\tordered\tplain")
+	plainRows := rowsOf(plain)
+	for i, r := range rowsOf(ordered) {
+		fmt.Fprintf(w, "%s\t%s\t%s\n", r.name, r.value, plainRows[i].value)
 	}
-	fmt.Fprintf(w, "lost\t%s\nrepeated\t%d\nreordered\t%d\nstored twice\t%s\nphantom\t%d\n", lost, c.Repeated, c.Reordered, storedTwice, c.Phantom)
 	return w.Flush()
+}
+
+type row struct{ name, value string }
+
+func rowsOf(c workload.Counts) []row {
+	count := strconv.Itoa
+	final := func(n int) string {
+		if !c.Drained {
+			return "not known: the run ended early"
+		}
+		return count(n)
+	}
+	return []row{
+		{"confirmed", count(c.Confirmed)},
+		{"  handled", count(c.Handled)},
+		{"  found dead", final(c.Dead)},
+		{"  lost", final(c.Lost)},
+		{"failed", count(c.Refused + c.Unknown)},
+		{"  with outcome unknown", count(c.Unknown)},
+		{"published with a delay", count(c.Delayed)},
+		{"requeued with a delay", count(c.Requeued)},
+		{"  seen to be held", count(c.Held)},
+		{"  requeues lost to faults", count(c.RequeuesLost)},
+		{"early", count(c.Early)},
+		{"repeated", count(c.Repeated)},
+		{"dead letters repeated", final(c.DeadAgain)},
+		{"reordered", count(c.Reordered)},
+		{"stored twice", final(c.StoredTwice)},
+		{"phantom", count(c.Phantom)},
+	}
 }

@@ -2,7 +2,6 @@ package clustertest
 
 import (
 	"bytes"
-	"log/slog"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -10,7 +9,6 @@ import (
 
 	gonsq "github.com/nsqio/go-nsq"
 
-	"example.com/strand/clients/nsq"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/workload"
@@ -108,12 +106,7 @@ type publishFunc func(body string) error
 // oneKeyPublisher is our client, which finds the leader by itself.
 func (r *rig) oneKeyPublisher() publishFunc {
 	r.t.Helper()
-	config := nsq.NewConfig()
-	config.Logger, config.PubTimeout = slog.New(slog.DiscardHandler), patience
-	producer, err := nsq.NewTopicProducerMgr([]string{topic}, config)
-	must(r.t, err)
-	r.t.Cleanup(producer.Stop)
-	must(r.t, producer.ConnectToNSQLookupds(r.LookupAddresses()))
+	producer := r.producer()
 	return func(body string) error {
 		_, _, _, err := producer.PublishOrdered(topic, []byte("key"), []byte(body))
 		return err

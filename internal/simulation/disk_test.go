@@ -82,7 +82,12 @@ func (n *node) freeDisk() {
 // spoil damages one replica of a node that is down, if its partition can afford that.
 func (n *node) spoil() {
 	w := n.w
-	s := pick(w, pick(w, w.topics...).shards...)
+	shards := pick(w, w.topics...).shards
+	if i := slices.IndexFunc(shards, func(s *shard) bool { return s.hasIndex(n) && s.affordsLoss(n.id) }); i >= 0 && w.chance(0.7) {
+		n.spoilIndex(shards[i])
+		return
+	}
+	s := pick(w, shards...)
 	names := s.segments(n)
 	if len(names) == 0 || !s.affordsLoss(n.id) {
 		return

@@ -17,7 +17,6 @@ var faults = []fault{
 	{"power cut", 4, onProcess(func(p *process) { p.die(true) })},
 	{"kill", 2, onProcess(func(p *process) { p.die(false) })},
 	{"death in a write", 4, func(w *world, n *node) { n.diesIn = 1 + w.rng.IntN(pick(w, 4, 20)) }},
-	{"spoiled index", 3, (*world).strikeIndex},
 	{"blackout", 1, (*world).blackout},
 	{"graceful stop", 2, onProcess(func(p *process) { p.after(0, memory, p.stop) })},
 	{"pause", 2, onProcess((*process).pause)},
@@ -56,8 +55,8 @@ func (w *world) planFaults() (end time.Duration) {
 			w.after(w.upTo(busy), func() { w.strike(pick(w, bag...), pick(w, t.shards...).placement()) })
 		})
 	}
-	if t := w.topics[0]; !t.spec.KeepsOrder() && w.delayOdds > 0 && w.chance(0.12) {
-		w.after(w.upTo(end), t.producers[0].flood)
+	if w.floods {
+		w.after(w.upTo(end), w.topics[0].producers[0].flood)
 	}
 	return end + 2*busy + w.spell()
 }

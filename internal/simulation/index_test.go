@@ -126,18 +126,6 @@ func (s *shard) hasIndex(n *node) bool {
 	return err == nil
 }
 
-// strikeIndex cuts the power of a node that has an index, and spoils that if its partition can afford it.
-func (w *world) strikeIndex(*node) {
-	s := pick(w, pick(w, w.topics...).shards...)
-	n := w.node(pick(w, s.placement().Leader, pick(w, s.placement().Replicas...)))
-	if n.process != nil && s.hasIndex(n) {
-		n.process.die(true)
-	}
-	if w.spoils && !w.healed && s.hasIndex(n) && s.affordsLoss(n.id) {
-		n.spoilIndex(s)
-	}
-}
-
 // spoilIndex deletes or damages the index of a node that is down, or puts an old copy back.
 func (n *node) spoilIndex(s *shard) {
 	w, file, old := n.w, s.indexFile(), s.oldIndex[n.id]

@@ -51,6 +51,7 @@ var brokenSafety = regexp.MustCompile(`seed \d+ breaks safety: .*`)
 func TestMistakesAreCaught(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
+			t.Parallel()
 			// One seed at a time, so that the first to fail is the lowest.
 			run := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay(t, m.file, m.right, m.wrong), "-vet=off", "-ldflags=-w",
 				"-run", "^TestSeeds$", "-cpu", "1", ".", "-seeds", "2000", "-only", string(safety))

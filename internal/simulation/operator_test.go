@@ -74,12 +74,14 @@ func (w *world) meddle(*node) {
 	s := pick(w, pick(w, w.topics...).shards...)
 	s.onLeader(func(r *replica) {
 		channel := w.rng.IntN(len(r.spec.Channels))
-		switch end := int(r.leading.Extent().End); {
-		case end > 0 && w.chance(0.6):
-			var offsets []message.Offset
-			for range pick(w, 1, 3, 10) {
-				offsets = append(offsets, message.Offset(w.rng.IntN(end)))
+		var offsets []message.Offset
+		for o := range r.leading.Extent().End {
+			if n := s.logs[r.p.id].noteAt(o); w.chance(0.05) || len(n.fates[channel].logged) == 0 && w.chance(0.5) {
+				offsets = append(offsets, o)
 			}
+		}
+		switch {
+		case offsets != nil && w.chance(0.6):
 			r.command(channel, pick(w, partition.Retry, partition.Skip, partition.DeadLetter), offsets...)
 		case r.spec.Channels[channel].Order == catalog.OrderNone && w.chance(0.3):
 			r.command(channel, replay)

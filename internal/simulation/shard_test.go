@@ -132,8 +132,9 @@ func (s *shard) voted(c catalog.CastVote) {
 }
 
 // checkAlarm checks that a replica calls itself damaged only with cause, since it then may not lead.
+// A rewind is one: it can bring back messages that have left the index.
 func (s *shard) checkAlarm(id catalog.NodeID, damaged bool) {
-	if damaged && s.lost[id] == nil && !s.unvouched.has(id) {
+	if damaged && s.lost[id] == nil && !s.unvouched.has(id) && s.placement().Rewound == 0 {
 		s.fail("node %d says that it is damaged, and nothing has harmed it", id)
 	}
 }

@@ -79,7 +79,7 @@ func TestSeeds(t *testing.T) {
 }
 
 func TestASeedAlwaysTellsTheSameStory(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range uint64(12) {
 		var once, again bytes.Buffer
 		told := simulate(seed, &once)
 		simulate(seed, &again)

@@ -28,7 +28,11 @@ func (w *world) createTopic(name string) {
 	t := &topic{w: w, name: name}
 	// In one batch, so that no channel starts after a message.
 	create := []catalog.Command{catalog.CreateTopic{Name: name, Partitions: pick(w, 1, 1, 1, 2, 3), Replicas: w.someReplicas(), Fsync: true, Extended: true}}
-	for _, channel := range pick(w, []string{"ordered"}, []string{"plain"}, []string{"plain", "ordered"}, []string{"ordered", "plain"}) {
+	channels := pick(w, []string{"ordered"}, []string{"plain"}, []string{"plain", "ordered"}, []string{"ordered", "plain"})
+	if w.floods {
+		channels = []string{"plain"}
+	}
+	for _, channel := range channels {
 		c := catalog.CreateChannel{Topic: name, Channel: channel, Ordered: channel == "ordered", Policy: w.somePolicy()}
 		if w.sorts && w.chance(0.5) {
 			c.Filter = noiseFilter

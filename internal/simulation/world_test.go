@@ -55,6 +55,7 @@ type settings struct {
 	delayOdds, ttlOdds float64
 	kills              bool // consumers reject messages, and channels have policies
 	sorts              bool // messages have tags, and channels have filters
+	floods             bool // so no channel is ordered, which would take too long
 }
 
 // failure is a broken promise.
@@ -82,7 +83,7 @@ func simulate(seed uint64, story io.Writer) *world {
 		syncTime: pick(w, 200*us, 3*ms, 20*ms), linkTime: pick(w, 200*us, 3*ms, 20*ms), raftTime: pick(w, 2*ms, 20*ms, 200*ms),
 		spoils:    w.chance(0.4),
 		threshold: pick(w, 30*ms, 500*ms, 4*time.Second), inMemory: pick(w, 0, 0, 1<<20), looping: pick(w, 1, 500),
-		delayOdds: pick(w, 0, 0.1, 0.4), ttlOdds: pick(w, 0, 0, 0.3), kills: w.chance(0.5), sorts: w.chance(0.3),
+		delayOdds: pick(w, 0, 0.2, 0.5), ttlOdds: pick(w, 0, 0, 0.3), kills: w.chance(0.5), sorts: w.chance(0.3), floods: w.chance(0.01),
 	}
 	w.tell("%+v", w.settings)
 	w.found()

@@ -101,3 +101,25 @@ func TestEveryReplicaDeletesItsEmptyIndex(t *testing.T) {
 		}
 	}, nearIndex)
 }
+
+func TestIndexedMessagesThatWaitForATagStallNoOthers(t *testing.T) {
+	const n, size = 60, 256 << 10
+	simulate(t, func(t *testing.T, r *rig) {
+		r.createTopic(1, false, "c")
+		red := r.subscribeTo(withTag("red"), 5)
+		for range n {
+			r.post(delayed(strings.Repeat("1", size), long))
+		}
+		record := r.headed("tagged", `{"`+message.HeaderDispatchTag+`":"red"}`)
+		record.Delay = long + short
+		due := time.Now().Add(record.Delay)
+		r.post(record)
+		red.finish(red.expectAt(due, "tagged")...)
+		time.Sleep(2 * upkeep)
+		if s := r.channelStats("c"); s.Depth != n || s.Recalled*size > 9<<20 {
+			t.Fatalf("a depth of %d, and %d records in memory", s.Depth, s.Recalled)
+		}
+		same(t, "delivered", len(r.subscribe("c", 5).drain()), n)
+		r.wantTally("c", tally{})
+	}, nearIndex)
+}

@@ -26,6 +26,8 @@ const (
 	recalledCost = 320
 	// cloggedBytes of recalled messages are enough for a channel that has some on their way out.
 	cloggedBytes = 8 << 20
+	// mostRecalledBytes bounds those that a channel has in flight, whatever its consumers' RDY.
+	mostRecalledBytes = 32 << 20
 )
 
 var lastKey = delay.Key{Round: math.MaxUint64}
@@ -36,11 +38,13 @@ type recaller struct {
 	recalled map[message.Offset]*delay.Message // those that the window has
 	holding  int64                             // their cost
 
-	// Invariant: every shelved message with a key below recallFrom is recalled.
+	// Invariant: every shelved message with a key below recallFrom is recalled or passed.
 	recallFrom delay.Key
 	recallAt   int64 // when the next is due, or earlier
 	// reshelved is the messages put since the last flush began, of which a scan may find an older version.
 	reshelved roaring64.Bitmap
+	// passed is the messages that were left in the index for want of room, by channel.Tag, so that other tags could go on.
+	passed []roaring64.Bitmap
 	survey
 }
 
@@ -59,11 +63,18 @@ func (r *recaller) letGo(o message.Offset) {
 	}
 }
 
-// mayRecall reports whether there is room. A channel always has enough to keep its
-// consumers busy, and takes more only for them, and while it leaves some for others.
+// mayRecall reports whether to read on. A channel always has enough to keep its consumers busy.
 func (ch *liveChannel) mayRecall() bool {
-	return ch.window.Recalled() == 0 && !ch.clogged() || len(ch.consumers) > 0 && ch.holding < 4*ch.room.free.Load()
+	return ch.hasRoom() || ch.maySpare() && (ch.window.Recalled() == 0 || len(ch.tags) > 0 && slices.ContainsFunc(ch.consumers, ch.hungry))
 }
+
+// hasRoom reports whether ch may read ahead. It does only for consumers, and while it leaves some room for other channels.
+func (ch *liveChannel) hasRoom() bool {
+	return len(ch.consumers) > 0 && ch.holding < 4*ch.room.free.Load()
+}
+
+// maySpare reports whether ch may go past its room for a consumer that has nothing else.
+func (ch *liveChannel) maySpare() bool { return ch.holding < mostRecalledBytes && !ch.clogged() }
 
 // clogged reports whether ch holds many records, and some only wait for a commit or a dead letter.
 func (ch *liveChannel) clogged() bool {
@@ -110,6 +121,9 @@ func (p *Partition) released(id catalog.ChannelID) {
 
 // nextRecall returns how long it is until ch should read the index, if it should.
 func (p *Partition) nextRecall(ch *liveChannel, now channel.Now) (time.Duration, bool) {
+	if _, ok := ch.nextPassed(); ok && p.shelfErr == nil {
+		return 0, true
+	}
 	return now.Until(ch.recallAt - int64(recallLead)), ch.recallAt != channel.NoTime && ch.cursor.HasShelved() && ch.mayRecall()
 }
 
@@ -132,7 +146,7 @@ func (p *Partition) tendShelf(log segment.Extent) {
 
 // shortOfShelved reports whether ch has read the index to its end without finding all of its messages.
 func (p *Partition) shortOfShelved(ch *liveChannel) bool {
-	atEnd := ch.recallAt == channel.NoTime && !p.shelving && p.shelfErr == nil
+	atEnd := ch.recallAt == channel.NoTime && !p.shelving && p.shelfErr == nil && !ch.anyPassed()
 	return atEnd && ch.cursor.CountShelved() > len(ch.recalled)+len(p.lostTo(ch))
 }
 
@@ -193,6 +207,9 @@ func (p *Partition) syncShelf(due []*liveChannel, tidy bool) {
 		if p.runs(ch) {
 			p.recall(ch, from[i])
 		}
+		if tag, ok := ch.nextPassed(); ok && p.runs(ch) {
+			p.recallPassed(ch, tag)
+		}
 	}
 	for _, ch := range slices.Clone(p.channels) {
 		if ch.surveyTurns > 0 && p.runs(ch) {
@@ -218,6 +235,10 @@ func (p *Partition) shelfFailed(err error) {
 
 // recall reads back ch's next messages, releasing mu meanwhile.
 func (p *Partition) recall(ch *liveChannel, from delay.Key) {
+	if !ch.mayRecall() { // it was due only for what it had passed
+		ch.lookBack(from, 0)
+		return
+	}
 	limit := recallMessages
 	if len(ch.consumers) == 0 {
 		limit /= 16
@@ -237,7 +258,7 @@ func (p *Partition) recall(ch *liveChannel, from delay.Key) {
 		}
 		if from = after(m.Key); !ch.cursor.Shelved(m.Offset) {
 			void = append(void, delay.Op{Verb: delay.Remove, Channel: ch.spec.ID, Message: delay.Message{Key: m.Key}})
-		} else if !ch.reshelved.Contains(uint64(m.Offset)) {
+		} else if !ch.reshelved.Contains(uint64(m.Offset)) && !ch.pass(m) {
 			ch.takeBack(*m, now)
 		}
 	}

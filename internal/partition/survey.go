@@ -29,7 +29,7 @@ type survey struct {
 // planSurvey reports whether ch has messages to survey.
 func (p *Partition) planSurvey(ch *liveChannel) bool {
 	now := p.env.Now().Wall
-	if !ch.cursor.HasShelved() || ch.recallAt > now || ch.mayRecall() {
+	if !ch.cursor.HasShelved() || !ch.anyPassed() && (ch.recallAt > now || ch.mayRecall()) {
 		return false
 	}
 	if ch.surveyedAt != 0 && ch.firstExpiry != 0 && ch.firstExpiry <= now && ch.deadErr == nil {
@@ -42,7 +42,7 @@ func (p *Partition) planSurvey(ch *liveChannel) bool {
 // knowsOverdue reports whether each of ch's messages that is past its delay is recalled, or known to be overdue.
 func (p *Partition) knowsOverdue(ch *liveChannel) bool {
 	now := p.env.Now().Wall
-	return !ch.cursor.HasShelved() || !p.shelving && ch.recallAt > now || now-ch.surveyedAt <= int64(surveyLife)
+	return !ch.cursor.HasShelved() || !p.shelving && ch.recallAt > now && !ch.anyPassed() || now-ch.surveyedAt <= int64(surveyLife)
 }
 
 func (p *Partition) surveyNow(ch *liveChannel) {

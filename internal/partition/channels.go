@@ -170,6 +170,12 @@ func (p *Partition) reconfigure(ch *liveChannel, spec catalog.Channel) {
 // runs reports whether ch is still one of the partition's, after mu was released.
 func (p *Partition) runs(ch *liveChannel) bool { return p.stopped == nil && p.byID[ch.spec.ID] == ch }
 
+// unlogged reports whether ch has progress to log, and whether deliveries wait for its commit.
+func (ch *liveChannel) unlogged() (some, urgent bool) {
+	some, urgent = ch.window.Unlogged()
+	return some, urgent || some && ch.clogged()
+}
+
 // takeProgress appends the change, if any, that logs what ch has done.
 func (ch *liveChannel) takeProgress(changes []byte) []byte {
 	if some, _ := ch.window.Unlogged(); some {

@@ -218,7 +218,7 @@ func (p *Partition) answered(ch *liveChannel) {
 }
 
 func (p *Partition) logSoon(ch *liveChannel) {
-	if some, urgent := ch.window.Unlogged(); urgent {
+	if some, urgent := ch.unlogged(); urgent {
 		p.kick()
 	} else if some && p.flushDue == channel.Never {
 		p.flushBy(p.env.Now().Mono.Add(progressDelay))

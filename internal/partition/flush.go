@@ -76,7 +76,7 @@ func (p *Partition) mustWrite() bool {
 	}
 	answerable := len(p.outcomes) > 0 && p.outcomes[0].index <= p.end.Index // a retry that was hurried
 	return len(p.queue) > 0 || p.unwritten > 0 || answerable || slices.ContainsFunc(p.channels, func(ch *liveChannel) bool {
-		_, urgent := ch.window.Unlogged()
+		_, urgent := ch.unlogged()
 		return urgent
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"example.com/strand/internal/catalog"
-	"example.com/strand/internal/codec"
 	"example.com/strand/internal/delay"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/segment"
@@ -106,24 +105,13 @@ func (j *journal) replayShelf(from segment.Index) error {
 	return nil
 }
 
-// findLost leaves out what the last entries finish: the file is deleted once those
-// are committed, which can be before the log records that they are.
 func (j *journal) findLost() error {
-	ahead := newState()
-	ahead.decode(codec.NewDecoder(j.state.appendTo(nil)))
-	for i := range j.uncommitted {
-		if e := &j.uncommitted[i]; e.Count == 0 {
-			if _, err := ahead.apply(e, unobserved{}); err != nil {
-				return err
-			}
-		}
-	}
 	j.lost = map[catalog.ChannelID][]message.Offset{}
 	for _, id := range slices.Sorted(maps.Keys(j.state.cursors)) {
 		for o := range j.state.cursors[id].AllShelved() {
 			if _, ok, err := j.shelf.get(id, o); err != nil {
 				return err
-			} else if cursor := ahead.cursors[id]; !ok && cursor != nil && cursor.Shelved(o) {
+			} else if !ok {
 				j.lost[id] = append(j.lost[id], o)
 			}
 		}

@@ -93,7 +93,7 @@ func (w *Window) backoff(attempts uint16) time.Duration {
 
 // retry has m delivered after delay, even if the leader changes.
 func (w *Window) retry(m *pending, delay time.Duration, now Now) {
-	r := Retry{Offset: m.ref.Offset, Attempts: m.attempts}
+	r := Retry{Offset: m.ref.Offset, Attempts: m.attempts, setback: m.setback}
 	if delay > 0 {
 		r.Due = now.Wall + int64(delay)
 		w.postpone(m, delay, now)

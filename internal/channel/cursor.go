@@ -168,7 +168,8 @@ func (c *Cursor) Round() delay.Round { return c.round }
 func (c *Cursor) Release(end message.Offset) {
 	c.round, c.released = c.round+1, max(c.released, end)
 	for o, r := range c.retries {
-		c.retries[o] = Retry{Offset: o, Attempts: r.Attempts}
+		r.Due = 0
+		c.retries[o] = r
 	}
 }
 

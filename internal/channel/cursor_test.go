@@ -62,7 +62,7 @@ func TestCursorMatchesASet(t *testing.T) {
 }
 
 func FuzzDecodeProgress(f *testing.F) {
-	f.Add((&Progress{Retries: []Retry{{3, 2, 1e18}}, Finished: []message.Range{{Start: 1, End: 3}, {Start: 9, End: 10}}}).AppendTo(nil))
+	f.Add((&Progress{Retries: []Retry{{3, 2, 1e18, 1}}, Finished: []message.Range{{Start: 1, End: 3}, {Start: 9, End: 10}}}).AppendTo(nil))
 	f.Add([]byte{0xff, 0xff, 0xff, 0xff, 0x0f})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		d := codec.NewDecoder(data)

@@ -21,6 +21,7 @@ type Retry struct {
 	Offset   message.Offset
 	Attempts uint16 // deliveries so far
 	Due      int64  // Unix nanoseconds; zero for at once
+	setback  uint8  // how the last ended: its place in setbacks
 }
 
 func (p *Progress) finish(o message.Offset) {
@@ -46,12 +47,12 @@ func (p *Progress) compact() {
 }
 
 // AppendTo appends the encoding of p: a count of retries, each as offset,
-// attempts and due time; then a count of ranges, each as its distance from the
+// attempts, due time and setback; then a count of ranges, each as its distance from the
 // end of the last and its length; then the unshelved offsets.
 func (p *Progress) AppendTo(dst []byte) []byte {
 	dst = codec.Append(dst, len(p.Retries))
 	for _, r := range p.Retries {
-		dst = codec.Append(dst, uint64(r.Offset), uint64(r.Attempts), uint64(r.Due))
+		dst = codec.Append(dst, uint64(r.Offset), uint64(r.Attempts), uint64(r.Due), uint64(r.setback))
 	}
 	dst = codec.Append(dst, len(p.Finished))
 	var end message.Offset
@@ -79,7 +80,10 @@ func DecodeOffsets(d *codec.Decoder) (offsets []message.Offset) {
 func DecodeProgress(d *codec.Decoder) Progress {
 	var p Progress
 	for range d.Len() {
-		p.Retries = append(p.Retries, Retry{codec.Next[message.Offset](d), codec.Next[uint16](d), codec.Next[int64](d)})
+		r := Retry{codec.Next[message.Offset](d), codec.Next[uint16](d), codec.Next[int64](d), codec.Next[uint8](d)}
+		if p.Retries = append(p.Retries, r); int(r.setback) >= len(setbacks) {
+			d.Fail()
+		}
 	}
 	p.Finished = make([]message.Range, d.Len())
 	var end message.Offset

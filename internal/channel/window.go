@@ -187,7 +187,8 @@ func (w *Window) adopt(ref *Ref) (m *pending, isNew bool) {
 		return m, false
 	}
 	m = spare.Get().(*pending)
-	*m = pending{ref: *ref, attempts: w.cursor.retries[ref.Offset].Attempts}
+	retry := w.cursor.retries[ref.Offset]
+	*m = pending{ref: *ref, attempts: retry.Attempts, setback: retry.setback}
 	w.pending.put(m)
 	w.tally(m, 1)
 	w.unplaced++

@@ -129,7 +129,7 @@ func keepsHeldKey(r *rig, leader *member) func(*rig) {
 		must(r.t, publish("free", "other key"))
 		in.expect("other key").Finish()
 		held := r.awaitListed(r.admin().Held(r.t.Context(), name, work), "holder")["holder"]
-		if string(held.Key) != "stuck" || held.State != "delayed" || held.Attempts != 1 || held.Waiting != 2 {
+		if string(held.Key) != "stuck" || held.State != "delayed" || held.Attempts != 1 || held.Waiting != 2 || held.Reason != "requeued" {
 			r.t.Errorf("key %q is held as %+v", held.Key, held.Standing)
 		}
 		_, err := r.admin().RetryHeld(r.t.Context(), name, work, nsq.ByKey(held.Key))

@@ -7,7 +7,10 @@ import (
 	"time"
 
 	"example.com/strand/internal/admin"
+	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/delay"
+	"example.com/strand/internal/delay/delaytest"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/partition"
 )
@@ -122,4 +125,31 @@ func TestIndexedMessagesThatWaitForATagStallNoOthers(t *testing.T) {
 		same(t, "delivered", len(r.subscribe("c", 5).drain()), n)
 		r.wantTally("c", tally{})
 	}, nearIndex)
+}
+
+// slowIndex takes a millisecond for every 20 changes, and keeps none.
+type slowIndex struct{ delay.Store }
+
+func (s slowIndex) Apply(ops []delay.Op, mark delay.Mark) error {
+	time.Sleep(time.Duration(len(ops)) * 50 * time.Microsecond)
+	return s.Store.Apply(nil, mark)
+}
+
+func TestABurstOfDelaysIsPacedByTheIndex(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.Config().OpenDelays = func(name string) (delay.Store, error) {
+			s, err := delaytest.Opener(r.fs)(name)
+			return slowIndex{s}, err
+		}
+		r.createTopic(1, false, "c")
+		batch := slices.Repeat([]message.Record{delayed(strings.Repeat("1", 500), 2*long)}, 500)
+		for range 70 {
+			r.post(batch...)
+		}
+		if depth := r.channelStats("c").Depth; depth > 6000 {
+			t.Errorf("a fresh message would wait behind %d delayed ones", depth)
+		}
+		r.must(r.EmptyChannel(t.Context(), topic, "c"))
+		time.Sleep(short)
+	}, nearIndex, func(c *broker.Config) { c.SegmentBytes = 64 << 20 })
 }

@@ -21,8 +21,9 @@ type chores struct {
 	shelfErr           error // why it cannot be
 
 	refusing bool // some channel's length limit can turn publishes away
-	inbound  inbound
-	seeking  map[catalog.ChannelID]int // moves that are yet to be committed
+	pacer
+	inbound inbound
+	seeking map[catalog.ChannelID]int // moves that are yet to be committed
 }
 
 // chore is one kind of the sweeper's work. next says how long it is until a channel
@@ -104,7 +105,8 @@ func (p *Partition) sweep() {
 				}
 			}
 		}
-		p.mu.Unlock() // publishers get a turn even if all that it needs is in memory
+		p.pace()
+		p.unlockAndConfirm() // publishers get a turn even if all that it needs is in memory
 		p.mu.Lock()
 	}
 	p.sweeping = false

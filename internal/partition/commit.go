@@ -20,7 +20,13 @@ func (p *Partition) advance() {
 	for n < len(p.outcomes) && p.outcomes[n].index <= committed {
 		n++
 	}
-	p.due = append(p.due, p.outcomes[:n]...)
+	for _, o := range p.outcomes[:n] {
+		if o.paced {
+			p.holdBack(o)
+		} else {
+			p.due = append(p.due, o)
+		}
+	}
 	p.outcomes = slices.Delete(p.outcomes, 0, n)
 
 	if !p.leader.Established() || p.stopped != nil {
@@ -66,6 +72,7 @@ func (p *Partition) refuseQueued(err error) {
 // failAll ends every request that has no answer yet.
 func (p *Partition) failAll(err error) {
 	p.failPublishes(err)
+	p.due, p.paced = append(p.due, p.paced...), nil
 	for _, o := range p.outcomes {
 		p.due = append(p.due, outcome{done: o.done, err: err})
 	}

@@ -30,6 +30,7 @@ type outcome struct {
 	done    Confirmer
 	receipt message.Receipt
 	err     error
+	paced   bool // its publisher is outrunning the delayed index
 }
 
 // pipeline is the work on its way to being committed. Publishers bound the
@@ -114,7 +115,7 @@ func (p *Partition) stamp(r *request, header segment.Header) {
 	}
 	if r.done != nil {
 		receipt := message.Receipt{ID: message.NewID(p.number, at.offset), Position: at.position, Size: uint32(len(r.Records))}
-		p.outcomes = append(p.outcomes, outcome{p.last(), r.Count > 0, r.done, receipt, err})
+		p.outcomes = append(p.outcomes, outcome{p.last(), r.Count > 0, r.done, receipt, err, fresh && r.Count > 0 && p.outruns(r.Records)})
 	}
 }
 

@@ -49,6 +49,7 @@ func (p *Partition) tick() {
 		p.wakeBy(ch.readAgain)
 		p.answered(ch)
 	}
+	p.pace()
 	if p.flushDue <= now.Mono {
 		p.flushDue, p.setback = channel.Never, nil
 		p.kick()

@@ -114,9 +114,13 @@ func (s *shard) unsettledIndex(n *node) string {
 	if missing := s.lacks(n, func(slot, shelving) bool { return true }); missing != nil {
 		return fmt.Sprintf("does not have %v in the index of node %d", missing, n.id)
 	}
-	// A follower that caught up may keep its own until the next write, which records the last removal as committed.
-	if n.id == s.placement().Leader && s.hasIndex(n) && len(s.logs[n.id].shelf) == 0 {
-		return fmt.Sprintf("has nothing delayed, and still an index on node %d", n.id)
+	if !s.hasIndex(n) || len(s.logs[n.id].shelf) > 0 {
+		return ""
+	}
+	// The file itself may stay until a later write records the last removal as committed.
+	channels, err := s.openIndex(n).Channels()
+	if must(err); len(channels) > 0 {
+		return fmt.Sprintf("has nothing delayed, and still messages in the index of node %d", n.id)
 	}
 	return ""
 }

@@ -59,7 +59,7 @@ func (s nodeSet) has(id catalog.NodeID) bool { return s&(1<<id) != 0 }
 
 func (s nodeSet) size() int { return bits.OnesCount8(uint8(s)) }
 
-func (e *entry) confirmable() bool { return len(e.notes) > 0 && e.syncedBy.size() > 1 }
+func (e *entry) copied() bool { return e.syncedBy.size() > 1 }
 
 // at returns the log that ends with e, up to index.
 func (e *entry) at(index segment.Index) *entry {

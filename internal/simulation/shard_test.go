@@ -159,7 +159,7 @@ func (s *shard) checkLeader(r *replica) {
 		s.rewinds, s.committed = append(s.rewinds, p.Epoch), s.committed.shared(log)
 	}
 	switch s.begun = p.Epoch; {
-	case lostItsOwn && s.voters[p.Epoch] == 1<<r.p.id && log.index >= p.Confirmed && slices.ContainsFunc(missing, (*entry).confirmable):
+	case lostItsOwn && s.voters[p.Epoch] == 1<<r.p.id && log.index >= p.Confirmed && slices.ContainsFunc(missing, (*entry).copied):
 		s.w.totals[unprovable]++
 		s.w.fail(nothing, "%s: node %d was cut short above the index that the catalog knows, and no other member voted", s.dir, r.p.id)
 	case !log.holds(s.confirmed):

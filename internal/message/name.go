@@ -33,13 +33,14 @@ func CheckName(name string) error {
 // Ephemeral reports whether the topic or channel called name goes with its last user.
 func Ephemeral(name string) bool { return strings.HasSuffix(name, ephemeralSuffix) }
 
-// DeadTopic names the topic where a channel's dead letters are parked. It is never ephemeral.
+// DeadTopic returns the full name of the topic where a channel's dead letters are parked. It is never ephemeral.
 func DeadTopic(topic, channel string) string {
-	stem := strings.ReplaceAll(topic+"."+channel, "#", "_")
+	vhost, local := SplitTopic(topic)
+	stem := strings.ReplaceAll(local+"."+channel, "#", "_")
 	if room := maxDeadNameBytes - len(deadSuffix); len(stem) > room {
 		sum := sha256.Sum256([]byte(stem))
 		mark := fmt.Sprintf("-%x", sum[:8])
 		stem = stem[:room-len(mark)] + mark
 	}
-	return stem + deadSuffix
+	return vhost.Topic(stem + deadSuffix)
 }

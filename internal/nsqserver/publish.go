@@ -7,10 +7,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"example.com/strand/internal/broker"
-	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/wire"
 )
@@ -54,34 +52,6 @@ func (f form) decode(payload []byte) (r message.Record, err error) {
 	}
 	r.Body = payload
 	return r, err
-}
-
-// target reads the "topic [partition]" of a publish into c.topic and its result.
-func (c *conn) target(verb string, args [][]byte) (message.Partition, error) {
-	if len(args) == 0 {
-		return 0, wire.Errorf(wire.Invalid, "%s needs a topic", verb)
-	}
-	if c.topic != string(args[0]) {
-		c.topic = string(args[0])
-	}
-	if c.publisher == nil {
-		client := c.client
-		c.publisher = c.broker.NewPublisher(&client)
-	}
-	return c.partition(args[1:])
-}
-
-// partition reads an optional partition argument.
-func (c *conn) partition(args [][]byte) (message.Partition, error) {
-	if len(args) == 0 {
-		return message.AnyPartition, nil
-	}
-	c.sawPartitioned()
-	n, err := strconv.Atoi(string(args[0]))
-	if err != nil || n < int(message.AnyPartition) || n >= message.MaxPartitions {
-		return 0, wire.Errorf(wire.BadPartition, "partition %.20q is not a number from 0 to %d", args[0], message.MaxPartitions-1)
-	}
-	return message.Partition(n), nil
 }
 
 // publishDelayed is "DPUB topic milliseconds".
@@ -167,28 +137,5 @@ func refuseIn(slot *reply, err error) error {
 	if slot.Confirm(message.Receipt{}, err); fatal {
 		return errRefused
 	}
-	return nil
-}
-
-// createTopic is "INTERNAL_CREATE_TOPIC topic partition [extend]". It makes a
-// topic that reaches that partition.
-func (c *conn) createTopic(args [][]byte) error {
-	if len(args) < 2 {
-		return wire.Errorf(wire.Invalid, "INTERNAL_CREATE_TOPIC needs a topic and a partition")
-	}
-	number, err := c.partition(args[1:])
-	if err != nil {
-		return err
-	}
-	cmd := broker.NewTopic(string(args[0]))
-	cmd.Partitions, cmd.Extended = max(int(number)+1, 1), len(args) < 3 || string(args[2]) != "false"
-	err = c.broker.CreateTopic(context.Background(), cmd)
-	if t := c.broker.Catalog().Topic(cmd.Name); errors.Is(err, catalog.ErrTopicExists) && t != nil && len(t.Partitions) >= cmd.Partitions {
-		err = nil
-	}
-	if err != nil {
-		return c.refuse(wire.CreateTopicFailed, err)
-	}
-	c.replies.add(reply{data: wire.OK})
 	return nil
 }

@@ -47,7 +47,10 @@ type Config struct {
 	CatchUpRate int64
 
 	// Dial reaches other nodes. It is nil for a standalone node.
-	Dial   peer.Dialer
+	Dial peer.Dialer
+	// PeerKey is what the cluster's programs must prove when they call. With none, they must be on loopback.
+	PeerKey *peer.Key
+
 	Wall   func() time.Time // for timestamps; timeouts use the monotonic clock
 	Logger *slog.Logger
 	Trace  *trace.Log // nil traces nothing

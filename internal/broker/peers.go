@@ -28,12 +28,14 @@ type peers struct {
 	b        *Broker
 	hello    peer.Hello
 	mesh     *peer.Mesh
+	refusals peer.RefusalLog
 	forwards forwards
 	relays   relays
 }
 
 func newPeers(b *Broker) *peers {
 	p := &peers{b: b, hello: peer.Hello{Cluster: b.Catalog().Cluster(), From: b.self.ID, Life: b.self.Life}}
+	p.refusals = peer.NewRefusalLog(b.config.Logger)
 	p.forwards.init()
 	p.relays.init()
 	p.mesh = peer.NewMesh(p.hello, b.config.Dial, p, b.config.Logger)
@@ -58,7 +60,7 @@ func (b *Broker) ServePeer(conn net.Conn, in io.Reader) {
 
 func (b *Broker) servePeer(conn net.Conn, in io.Reader) {
 	welcomed := context.AfterFunc(b.running, func() { _ = conn.Close() })
-	hello, err := peer.Welcome(conn, in, b.peers.hello, func(h peer.Hello) error {
+	proven, hello, err := b.config.PeerKey.Welcome(conn, in, b.peers.hello, func(h peer.Hello) error {
 		switch known, _ := b.Catalog().Node(h.From); {
 		case b.config.Dial == nil:
 			return errors.New("this nsqd is standalone: it was started without --lookupd-tcp-address")
@@ -74,11 +76,11 @@ func (b *Broker) servePeer(conn net.Conn, in io.Reader) {
 	})
 	switch welcomed(); {
 	case err != nil:
-		b.peers.mesh.LogRefusal(conn.RemoteAddr(), err)
+		b.peers.refusals.Add(conn.RemoteAddr(), err)
 	case hello.Purpose == peer.Link:
-		b.peers.mesh.Serve(conn, hello)
+		b.peers.mesh.Serve(proven, hello)
 	case hello.Purpose == peer.Call:
-		_ = admin.Serve(b.running, conn, b.perform) // the caller reports a failure
+		_ = admin.Serve(b.running, proven, b.perform) // the caller reports a failure
 	}
 	_ = conn.Close()
 }

@@ -22,7 +22,7 @@ func (m *Member) accept() {
 		socket, err := m.config.Listener.Accept()
 		switch {
 		case err == nil:
-			m.running.Go(func() { m.handle(socket) })
+			m.running.Go(func() { m.handle(socket, m.config.Key) })
 		case m.ctx.Err() != nil:
 			return
 		case errors.Is(err, net.ErrClosed):
@@ -52,7 +52,7 @@ func (m *Member) acceptOwn() {
 	for {
 		select {
 		case socket := <-m.ownCalls:
-			m.running.Go(func() { m.handle(socket) })
+			m.running.Go(func() { m.handle(socket, nil) }) // it never leaves the process
 		case <-m.ctx.Done():
 			return
 		}
@@ -63,15 +63,17 @@ func (m *Member) hello(purpose peer.Purpose) peer.Hello {
 	return peer.Hello{Purpose: purpose, Cluster: m.cluster(), From: m.id}
 }
 
-func (m *Member) handle(socket net.Conn) {
+func (m *Member) handle(socket net.Conn, key *peer.Key) {
 	defer socket.Close()
 	defer context.AfterFunc(m.ctx, func() { socket.Close() })()
-	if err := m.welcome(socket); err != nil {
+	if err := m.welcome(socket, key); errors.Is(err, peer.ErrUntrusted) {
+		m.refusals.Add(socket.RemoteAddr(), err)
+	} else if err != nil {
 		m.config.Logger.Debug("a connection ended", "from", socket.RemoteAddr().String(), "error", err)
 	}
 }
 
-func (m *Member) welcome(socket net.Conn) error {
+func (m *Member) welcome(socket net.Conn, key *peer.Key) error {
 	magic := make([]byte, len(peer.Magic))
 	_ = socket.SetDeadline(time.Now().Add(magicTimeout)) // the read reports a closed socket
 	if _, err := io.ReadFull(socket, magic); err != nil {
@@ -82,7 +84,7 @@ func (m *Member) welcome(socket net.Conn) error {
 		return fmt.Errorf("it starts with %q, which is not Strand's peer protocol", magic)
 	}
 	t := m.term.Load() // before the hello is made, so that a session's welcome names the cluster
-	hello, err := peer.Welcome(socket, socket, m.hello(""), func(hello peer.Hello) error {
+	socket, hello, err := key.Welcome(socket, socket, m.hello(""), func(hello peer.Hello) error {
 		switch {
 		case hello.Purpose == peer.Probe, hello.Purpose == peer.Call:
 		case hello.Purpose == peer.Raft && hello.To != 0:

@@ -41,7 +41,9 @@ type MemberConfig struct {
 	// Peers are the addresses of the members, this one's included. None means alone.
 	Peers     []string
 	Placement placement.Config
-	// Dial defaults to peer.TCP, and Logger to slog.Default.
+	// Key is what callers must prove. With none, they must be on loopback.
+	Key *peer.Key
+	// Dial defaults to Key's, and Logger to slog.Default.
 	Dial   peer.Dialer
 	Logger *slog.Logger
 }
@@ -62,6 +64,7 @@ type Member struct {
 	rejoined chan struct{} // tells of a new duty
 
 	streams  *streams
+	refusals peer.RefusalLog
 	ownCalls chan net.Conn
 	started  chan struct{} // closed once engine is set, for the goroutines that Raft starts
 
@@ -87,7 +90,7 @@ func memberConfig(logger *slog.Logger) *raft.Config {
 
 func openMember(c MemberConfig, conf *raft.Config, openDB dbOpener) (*Member, error) {
 	if c.Logger = cmp.Or(c.Logger, slog.Default()); c.Dial == nil {
-		c.Dial = peer.TCP
+		c.Dial = c.Key.Dial
 	}
 	c.Peers = slices.Compact(slices.Sorted(slices.Values(append(slices.Clip(c.Peers), c.Address))))
 	if err := checkCompany(c); err != nil {
@@ -98,7 +101,7 @@ func openMember(c MemberConfig, conf *raft.Config, openDB dbOpener) (*Member, er
 		return nil, fmt.Errorf("open the catalog in %s: %w", c.Dir, err)
 	}
 	m := &Member{
-		config: c, id: r.id, blank: r.blank(),
+		config: c, id: r.id, blank: r.blank(), refusals: peer.NewRefusalLog(c.Logger),
 		rejoined: make(chan struct{}, 1), ownCalls: make(chan net.Conn), started: make(chan struct{}),
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())

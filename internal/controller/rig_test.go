@@ -258,7 +258,7 @@ func (n *testNode) answerProbes(l net.Listener) {
 		}
 		if _, err := io.ReadFull(socket, make([]byte, len(peer.Magic))); err == nil {
 			self := peer.Hello{From: n.self.ID, Life: catalog.Life(n.life.Load())}
-			_, _ = peer.Welcome(pausable{socket, &n.frozen}, socket, self, func(peer.Hello) error { return nil })
+			_, _, _ = (*peer.Key)(nil).Welcome(pausable{socket, &n.frozen}, socket, self, func(peer.Hello) error { return nil })
 		}
 		socket.Close()
 	}

@@ -40,6 +40,7 @@ type Config struct {
 	// UsualPorts starts from 4150 and 4160 in steps of 100, in place of free ports.
 	UsualPorts bool
 	// Proxied puts each member's TCP port behind a proxy, so that links can be cut.
+	// It tells members apart by their hellos, which a cluster secret hides.
 	Proxied bool
 	// Died, if set, is told of each process that exits unasked, on another goroutine.
 	Died func(error)

@@ -69,7 +69,7 @@ func (r *rig) greet(id catalog.NodeID, meanwhile func(back net.Conn)) (front, ba
 	back = r.keep(r.listener.Accept())
 	meanwhile(back)
 	r.arrives(back, peer.Magic)
-	hello, welcomeErr := peer.Welcome(back, back, peer.Hello{From: 9}, func(peer.Hello) error { return nil })
+	_, hello, welcomeErr := (*peer.Key)(nil).Welcome(back, back, peer.Hello{From: 9}, func(peer.Hello) error { return nil })
 	greeting.Wait()
 	if welcomeErr != nil || hello.From != id {
 		r.t.Fatalf("the server was greeted with %+v, %v", hello, welcomeErr)

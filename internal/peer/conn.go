@@ -178,9 +178,16 @@ func (c *Conn) write() {
 		}
 		taken.reset()
 	}
-	if tcp, ok := c.socket.(interface{ CloseWrite() error }); !ok || tcp.CloseWrite() != nil {
+	if closeWrite(c.socket) != nil {
 		c.socket.Close()
 	}
+}
+
+func closeWrite(socket net.Conn) error {
+	if tcp, ok := socket.(interface{ CloseWrite() error }); ok {
+		return tcp.CloseWrite()
+	}
+	return errors.ErrUnsupported
 }
 
 // take waits for frames and swaps them for the empty queue q.

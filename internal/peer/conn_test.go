@@ -224,9 +224,15 @@ func TestSendDoesNotAllocate(t *testing.T) {
 
 // BenchmarkConn sends frames over loopback, each answered by an empty one.
 func BenchmarkConn(b *testing.B) {
-	for _, c := range []struct{ size, window int }{{64, 1}, {64, 256}, {64 << 10, 16}, {1 << 20, 16}} {
-		b.Run(fmt.Sprintf("size=%d/window=%d", c.size, c.window), func(b *testing.B) {
-			near, far := sockets(b)
+	key := keyOf(b, secret)
+	for _, c := range []struct {
+		size, window int
+		key          *Key
+	}{{64, 1, nil}, {64, 256, nil}, {64 << 10, 16, nil}, {1 << 20, 16, nil}, {64, 1, key}, {64, 256, key}, {64 << 10, 16, key}, {1 << 20, 16, key}} {
+		b.Run(fmt.Sprintf("size=%d/window=%d/tls=%t", c.size, c.window, c.key != nil), func(b *testing.B) {
+			m := meet(b, c.key.Dial, c.key, "127.0.0.1")
+			must(b, errors.Join(m.dialled, m.served))
+			near, far := m.near, m.far
 			from, to := NewConn(near), NewConn(far)
 			window := make(chan struct{}, c.window-1)
 			sent := run(from, func(Kind, []byte) error { <-window; return nil })

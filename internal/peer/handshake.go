@@ -14,11 +14,6 @@ const handshakeLimit = 3 * time.Second
 // Dialer opens a connection. Tests put their own network behind it.
 type Dialer func(ctx context.Context, address string) (net.Conn, error)
 
-// TCP is the Dialer of the real network.
-func TCP(ctx context.Context, address string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", address)
-}
-
 // Greet dials address and sends Magic and hello, filling in its Version. It
 // returns the other side's Hello, or its *Refusal. The context bounds only the
 // dial and the handshake, which take at most three seconds in any case.
@@ -59,24 +54,15 @@ func introduce(conn net.Conn, hello Hello) (Hello, error) {
 	return other, nil
 }
 
-// Welcome is the other side of Greet, once Magic was read from in, which reads
-// from conn. It refuses another Version, Cluster or To itself, then asks check,
-// and answers with self or the refusal. An error from check that is no *Refusal
-// becomes the Reason of one.
-//
-// It reads no byte past the hello, and leaves conn open and without a deadline.
-func Welcome(conn net.Conn, in io.Reader, self Hello, check func(Hello) error) (Hello, error) {
-	self.Version = Version
+// answerHello reads a hello, and no byte past it, and answers with self or with
+// check's error. It leaves conn open and without a deadline.
+func answerHello(conn net.Conn, in io.Reader, self Hello, check func(Hello) error) (Hello, error) {
 	// Setting a deadline fails only on a closed connection, which the I/O reports.
 	defer func() { _ = conn.SetDeadline(time.Time{}) }()
 	_ = conn.SetReadDeadline(time.Now().Add(handshakeLimit))
 	hello, err := ReadHello(in)
 	if err == nil {
-		if refusal := mismatch(hello, self); refusal != nil {
-			err = refusal
-		} else {
-			err = check(hello)
-		}
+		err = check(hello)
 	}
 
 	_ = conn.SetWriteDeadline(time.Now().Add(handshakeLimit))

@@ -111,7 +111,7 @@ func TestHandshakeIsBoundedInTime(t *testing.T) {
 			t.Errorf("Greet returned %v after %v", err, time.Since(began))
 		}
 		near, _ = net.Pipe()
-		_, err = Welcome(near, near, Hello{}, acceptAll)
+		_, _, err = noKey.Welcome(near, near, Hello{}, acceptAll)
 		wantError(t, err, "timeout")
 	})
 }

@@ -1,7 +1,8 @@
 // Package peer carries all traffic between Strand's own programs.
 //
-// A connection opens with a handshake ([Greet], [Welcome]) that says who is
-// calling and why. A [Conn] then carries checksummed frames and heartbeats.
+// A connection opens with a handshake ([Greet], [Key.Welcome]) that says who
+// is calling and why, inside TLS if the cluster has a [Key]. A [Conn] then
+// carries checksummed frames and heartbeats.
 // On those are built [Ask], for one question, and [Mesh], for standing links
 // between nodes.
 package peer
@@ -48,6 +49,8 @@ const (
 	Probe   Purpose = "probe"   // wants only the other side's Hello
 	Session Purpose = "session" // ties a node to a controller
 	Raft    Purpose = "raft"    // joins two controllers
+
+	startTLS Purpose = "tls" // the real Hello follows inside TLS
 )
 
 // Hello introduces one side of a connection. A zero Cluster or To means "not known".

@@ -73,6 +73,8 @@ func run(c *Conn, receive func(Kind, []byte) error) <-chan error {
 
 func ignore(Kind, []byte) error { return nil }
 
+var noKey *Key
+
 func acceptAll(Hello) error { return nil }
 
 // welcome is Welcome with the reading of Magic before it.
@@ -84,7 +86,8 @@ func welcome(conn net.Conn, self Hello, check func(Hello) error) (Hello, error) 
 	if string(magic) != Magic {
 		return Hello{}, io.ErrUnexpectedEOF
 	}
-	return Welcome(conn, conn, self, check)
+	_, hello, err := noKey.Welcome(conn, conn, self, check)
+	return hello, err
 }
 
 func encodeFrame(kind Kind, payload []byte) []byte {

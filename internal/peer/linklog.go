@@ -21,9 +21,24 @@ type linkLog struct {
 	said map[remark]bool
 }
 
+func newLinkLog(logger *slog.Logger) *linkLog {
+	return &linkLog{logger: logger, said: map[remark]bool{}}
+}
+
+// RefusalLog logs errors of Welcome, once for each host and cause, since callers keep trying.
+type RefusalLog struct{ log *linkLog }
+
+// NewRefusalLog returns one that has said nothing yet.
+func NewRefusalLog(logger *slog.Logger) RefusalLog { return RefusalLog{newLinkLog(logger)} }
+
+// Add logs why caller was refused, if that is news.
+func (r RefusalLog) Add(caller net.Addr, err error) {
+	r.log.trouble("refusing a peer", party{address: caller.String()}, err)
+}
+
 type remark struct {
-	node         catalog.NodeID
-	event, cause string
+	node               catalog.NodeID
+	host, event, cause string
 }
 
 // party is the other end of a link, as the log shows it.
@@ -54,8 +69,9 @@ func (l *linkLog) trouble(event string, p party, err error) {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		cause = op.Err // without the local port, which differs on each try
 	}
+	host, _, _ := net.SplitHostPort(p.address) // a pipe has none
 	switch {
-	case !l.isNew(remark{p.node, event, cause.Error()}):
+	case !l.isNew(remark{p.node, host, event, cause.Error()}):
 	case p.leaving:
 		l.logger.Info(event, append(p.attrs(), "reason", "it was stopped or removed")...)
 	default:

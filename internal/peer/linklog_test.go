@@ -2,6 +2,7 @@ package peer
 
 import (
 	"errors"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -18,9 +19,9 @@ func TestGreetingAnHTTPPort(t *testing.T) {
 
 func TestRefusalsAreLoggedOncePerCause(t *testing.T) {
 	bubble(t, func(_ *testing.T, n *network) {
-		a := n.add(listed(1, 1))
+		refusals := NewRefusalLog(slog.New(slog.NewTextHandler(n, nil)))
 		for port := range 20 {
-			a.LogRefusal(&net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port}, errors.New([]string{"odd", "even"}[port%2]))
+			refusals.Add(&net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port}, errors.New([]string{"odd", "even"}[port%2]))
 		}
 		n.wantLogged(`msg="refusing a peer" address=127.0.0.1:`, 2)
 	})

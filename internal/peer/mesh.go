@@ -46,7 +46,7 @@ type Mesh struct {
 	self    Hello
 	dial    Dialer
 	handler Handler
-	log     linkLog
+	log     *linkLog
 	workers sync.WaitGroup
 
 	mu     sync.RWMutex
@@ -75,7 +75,7 @@ func NewMesh(self Hello, dial Dialer, h Handler, logger *slog.Logger) *Mesh {
 	self.Purpose = Link
 	return &Mesh{
 		self: self, dial: dial, handler: h,
-		log:    linkLog{logger: logger, said: map[remark]bool{}},
+		log:    newLinkLog(logger),
 		newest: map[catalog.NodeID]*link{},
 		open:   map[catalog.NodeID]*Conn{},
 	}
@@ -120,11 +120,6 @@ func (m *Mesh) SetNodes(nodes []catalog.Node) {
 // lag, so the node need not be listed; but its Life must be the latest known.
 func (m *Mesh) Serve(conn net.Conn, hello Hello) {
 	m.serve(context.Background(), conn, hello)
-}
-
-// LogRefusal logs an error of Welcome, once for each cause, since callers keep trying.
-func (m *Mesh) LogRefusal(caller net.Addr, err error) {
-	m.log.trouble("refusing a peer", party{address: caller.String()}, err)
 }
 
 // Send is Conn.Send on the link to a node. It returns false if there is none.

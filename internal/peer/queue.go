@@ -57,7 +57,7 @@ type encoder struct {
 }
 
 // write sends all of q, with one writev if out is a socket.
-func (e *encoder) write(out io.Writer, q *queue) error {
+func (e *encoder) write(out io.Writer, q *queue) (err error) {
 	// If copied moves as it grows, earlier pieces stay valid in the old array.
 	start, rest := 0, q.parts
 	cut := func() {
@@ -85,8 +85,12 @@ func (e *encoder) write(out io.Writer, q *queue) error {
 	}
 	cut()
 
-	e.unsent = e.pieces
-	_, err := e.unsent.WriteTo(out)
+	if conn, ok := out.(*sealed); ok {
+		err = conn.writeAll(e.pieces...)
+	} else {
+		e.unsent = e.pieces
+		_, err = e.unsent.WriteTo(out)
+	}
 	*e = encoder{copied: emptied(e.copied, keepBytes), pieces: emptied(e.pieces, keepReferences)}
 	return err
 }

@@ -35,6 +35,10 @@ func (c CreateChannel) apply(s *tables) error {
 		return err
 	}
 	if t.channelIndex(c.Channel) < 0 {
+		// A topic has one channel aside at most, and dead letters cannot be sent back without it.
+		if err := s.roomForChannel(&t); err != nil && !c.Aside {
+			return err
+		}
 		s.lastChannel++
 		ch := Channel{ID: s.lastChannel, Name: c.Channel, FromStart: c.Aside || isFirst(c.Channel, t.Channels), Filter: c.Filter, Aside: c.Aside, Policy: c.Policy}
 		ch.Settled = ch.FromStart || len(s.nodes) == 1 // a lone node configures its partitions before it answers

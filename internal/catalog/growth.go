@@ -46,6 +46,9 @@ func (c GrowTopic) apply(s *tables) error {
 	if err := c.check(&t); err != nil {
 		return fmt.Errorf("%w: topic %q %w", ErrInvalid, t.Name, err)
 	}
+	if err := s.roomForPartitions(c.Partitions - had); err != nil {
+		return err
+	}
 	added, err := s.place(&t, c.Partitions-had)
 	if err != nil {
 		return err

@@ -25,7 +25,7 @@ type Policy struct {
 	MaxBackoff time.Duration `json:"max_backoff_ns,omitzero"`
 
 	Expires    time.Duration `json:"expires_ns,omitzero"`  // with no consumer, until the channel is deleted
-	DeadLetter string        `json:"dead_letter,omitzero"` // a topic
+	DeadLetter string        `json:"dead_letter,omitzero"` // a topic's local name
 }
 
 // Overflow says what a channel does at its length limit.
@@ -83,8 +83,8 @@ func (p *Policy) check() error {
 
 // checkIn is Check for a channel of the named topic.
 func (p *Policy) checkIn(topic string) error {
-	if p.DeadLetter != "" && p.DeadLetter == topic {
-		return fmt.Errorf("%w: dead_letter cannot be the channel's own topic, %q, as every channel would get the message again", ErrInvalid, topic)
+	if p.DeadLetter != "" && p.DeadLetter == message.LocalName(topic) {
+		return fmt.Errorf("%w: dead_letter cannot be the channel's own topic, %q, as every channel would get the message again", ErrInvalid, p.DeadLetter)
 	}
 	return p.Check()
 }

@@ -18,12 +18,15 @@ type snapshot struct {
 	Removed     Roster                 `json:"removed,omitzero"`
 	Tombstones  map[NodeID][]Tombstone `json:"tombstones"`
 	Terms       []Mark                 `json:"terms,omitzero"`
+	Users       []storedUser           `json:"users,omitzero"`
+	Vhosts      []Vhost                `json:"vhosts,omitzero"`
 }
 
 // Snapshot encodes the whole state. Equal states give equal bytes.
 func (s *State) Snapshot() ([]byte, error) {
 	s.mu.RLock()
-	snap := snapshot{s.cluster, s.revision, s.lastTopic, s.lastChannel, s.sortedNodes(), s.sortedTopics(), s.removed, map[NodeID][]Tombstone{}, s.terms}
+	users, vhosts := s.access.stored()
+	snap := snapshot{s.cluster, s.revision, s.lastTopic, s.lastChannel, s.sortedNodes(), s.sortedTopics(), s.removed, map[NodeID][]Tombstone{}, s.terms, users, vhosts}
 	for node := range s.tombstones {
 		snap.Tombstones[node] = s.sortedTombstones(node)
 	}
@@ -59,6 +62,9 @@ func readSnapshot(data []byte) (tables, error) {
 		return tables{}, err
 	}
 	s := newTables()
+	if s.access, err = restoreAccess(snap.Users, snap.Vhosts); err != nil {
+		return tables{}, err
+	}
 	s.cluster, s.revision, s.removed, s.terms = snap.Cluster, snap.Revision, snap.Removed, snap.Terms
 	s.lastTopic, s.lastChannel = snap.LastTopic, snap.LastChannel
 	for _, n := range snap.Nodes {

@@ -1,6 +1,6 @@
-// Package catalog is the cluster's replicated state machine: its nodes, topics
-// and channels, and where each partition lives. It does no I/O and reads no
-// clock, so the same commands give the same state on every node.
+// Package catalog is the cluster's replicated state machine: its nodes, users,
+// vhosts, topics and channels, and where each partition lives. It does no I/O and
+// reads no clock, so the same commands give the same state on every node.
 package catalog
 
 import (
@@ -10,6 +10,9 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+
+	"example.com/strand/internal/message"
 )
 
 // Reasons for refusing a command.
@@ -21,6 +24,12 @@ var (
 	ErrStale           = errors.New("request is out of date")
 	ErrConflict        = errors.New("another change came first")
 	ErrInvalid         = errors.New("invalid request")
+	ErrLimit           = errors.New("limit reached")
+	ErrUserNotFound    = errors.New("user not found")
+	ErrUserExists      = errors.New("user already exists")
+	ErrVhostNotFound   = errors.New("vhost not found")
+	ErrVhostExists     = errors.New("vhost already exists")
+	ErrVhostInUse      = errors.New("vhost has topics")
 )
 
 // State is the catalog. It is safe for concurrent use.
@@ -29,6 +38,8 @@ type State struct {
 	tables
 	changed  chan struct{} // nil if nobody waits
 	watchers []*Watcher
+
+	published atomic.Pointer[Access] // tables.access, between commands
 }
 
 // tables is what commands change. A command that fails leaves it untouched.
@@ -43,6 +54,9 @@ type tables struct {
 	removed     Roster // may never return
 	tombstones  map[NodeID]map[Tombstone]struct{}
 	census      census
+	access      *Access
+	tally       tally
+	limits      limits
 
 	// Of the Apply under way:
 	touched Changes
@@ -50,7 +64,11 @@ type tables struct {
 }
 
 // New returns an empty catalog.
-func New() *State { return &State{tables: newTables()} }
+func New() *State {
+	s := &State{tables: newTables()}
+	s.published.Store(s.access)
+	return s
+}
 
 func newTables() tables {
 	return tables{
@@ -58,6 +76,9 @@ func newTables() tables {
 		topics:     map[string]*Topic{},
 		tombstones: map[NodeID]map[Tombstone]struct{}{},
 		census:     newCensus(),
+		access:     newAccess(),
+		tally:      tally{topics: map[message.Vhost]int{}},
+		limits:     standardLimits,
 		drafts:     map[string]*Topic{},
 	}
 }
@@ -152,6 +173,8 @@ func (s *tables) topic(name string) (Topic, error) {
 
 func (s *tables) put(t Topic) *Topic {
 	s.touch(t.Name)
+	s.tally.add(s.topics[t.Name], -1)
+	s.tally.add(&t, 1)
 	s.topics[t.Name] = &t
 	return &t
 }

@@ -24,12 +24,14 @@ type CreateTopic struct {
 	NoAutoChannels bool          `json:"no_auto_channels"`
 	Retention      time.Duration `json:"retention_ns"`
 	RetentionBytes int64         `json:"retention_bytes,omitzero"`
+	// Parking says that a broker needs the topic to park dead letters, so it may use the ParkingRoom.
+	Parking bool `json:"parking,omitzero"`
 }
 
 func (CreateTopic) op() string { return "create_topic" }
 
 func (c CreateTopic) apply(s *tables) error {
-	if err := message.CheckName(c.Name); err != nil {
+	if err := message.CheckTopic(c.Name); err != nil {
 		return fmt.Errorf("%w: topic %w", ErrInvalid, err)
 	}
 	if s.topics[c.Name] != nil {
@@ -37,6 +39,9 @@ func (c CreateTopic) apply(s *tables) error {
 	}
 	if err := c.check(s.sortedNodes().Size()); err != nil {
 		return fmt.Errorf("%w: topic %q %w", ErrInvalid, c.Name, err)
+	}
+	if err := s.roomForTopic(c); err != nil {
+		return err
 	}
 	t := Topic{
 		ID:             s.lastTopic + 1,
@@ -177,6 +182,7 @@ func (c DeleteTopic) apply(s *tables) error {
 
 func (s *tables) deleteTopic(t *Topic) {
 	s.touch(t.Name)
+	s.tally.add(s.topics[t.Name], -1)
 	delete(s.topics, t.Name)
 	for _, p := range t.Partitions {
 		for _, node := range p.Replicas {

@@ -85,6 +85,7 @@ func (w *Watcher) Close() {
 
 // announce passes on what a command touched. The lock is held.
 func (s *State) announce() {
+	s.published.Store(s.access)
 	for _, w := range s.watchers {
 		w.nodes = w.nodes || s.touched.Nodes
 		for _, name := range s.touched.Topics {

@@ -26,6 +26,13 @@ var causes = map[string]error{
 	"stale":             catalog.ErrStale,
 	"invalid":           catalog.ErrInvalid,
 	"too_few_nodes":     catalog.ErrTooFewNodes,
+	"conflict":          catalog.ErrConflict,
+	"limit":             catalog.ErrLimit,
+	"user_not_found":    catalog.ErrUserNotFound,
+	"user_exists":       catalog.ErrUserExists,
+	"vhost_not_found":   catalog.ErrVhostNotFound,
+	"vhost_exists":      catalog.ErrVhostExists,
+	"vhost_in_use":      catalog.ErrVhostInUse,
 	"member_not_found":  ErrMemberNotFound,
 	"unavailable":       ErrUnavailable,
 }

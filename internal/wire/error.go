@@ -36,6 +36,16 @@ const (
 	CreateTopicFailed    Code = "E_CREATE_TOPIC_FAILED"
 )
 
+// Codes that refuse a client. Each closes the connection, and the command was not carried out.
+const (
+	AuthFirst    Code = "E_AUTH_FIRST"   // it has not logged in
+	AuthFailed   Code = "E_AUTH_FAILED"  // its secret is wrong, or no longer holds
+	Unauthorized Code = "E_UNAUTHORIZED" // it lacks the right
+	// AuthError says nothing of the secret, and a later try may pass: the auth
+	// server is out, logins are being slowed, or the vhost has all its connections.
+	AuthError Code = "E_AUTH_ERROR"
+)
+
 // Codes that only answer PUB_BATCH. The batch was not stored by this attempt.
 const (
 	DiskFull    Code = "E_DISK_FULL"

@@ -13,6 +13,7 @@ type Identify struct {
 	ShortID             string `json:"short_id,omitempty"`
 	LongID              string `json:"long_id,omitempty"`
 	FeatureNegotiation  bool   `json:"feature_negotiation,omitempty"`
+	TLSv1               bool   `json:"tls_v1,omitempty"`
 	Snappy              bool   `json:"snappy,omitempty"`
 	Deflate             bool   `json:"deflate,omitempty"`
 	DeflateLevel        int    `json:"deflate_level,omitempty"`
@@ -56,4 +57,11 @@ type Features struct {
 	MaxMsgSize    int   `json:"max_msg_size,omitempty"`    // of one message's body
 	MaxBodySize   int   `json:"max_body_size,omitempty"`   // of one batch's records
 	MaxReqTimeout int64 `json:"max_req_timeout,omitempty"` // the longest delay
+}
+
+// Authorized answers an AUTH that succeeds.
+type Authorized struct {
+	Identity        string `json:"identity"`
+	IdentityURL     string `json:"identity_url"`
+	PermissionCount int    `json:"permission_count"`
 }

@@ -42,9 +42,9 @@ type Admin struct {
 // New returns an Admin that reaches the nodes through ask.
 func New(c Controller, ask Asker) *Admin { return &Admin{c, ask} }
 
-// CheckTopic refuses a name that no topic can have.
+// CheckTopic refuses a full name that no topic can have.
 func CheckTopic(name string) error {
-	if err := message.CheckName(name); err != nil {
+	if err := message.CheckTopic(name); err != nil {
 		return fmt.Errorf("%w: %w", ErrBadTopic, err)
 	}
 	return nil

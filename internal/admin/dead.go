@@ -67,7 +67,7 @@ func (a *Admin) deadTopics(o Origin) (topics []*catalog.Topic, err error) {
 		return []*catalog.Topic{t}, err
 	}
 	_, ch, err := a.channel(o.Topic, o.Channel)
-	for _, name := range slices.Compact([]string{message.DeadTopic(o.Topic, o.Channel), ch.Policy.DeadLetter}) {
+	for _, name := range slices.Compact([]string{message.DeadTopic(o.Topic, o.Channel), message.Beside(o.Topic, ch.Policy.DeadLetter)}) {
 		if t := a.Catalog().Topic(name); t != nil {
 			topics, err = append(topics, t), nil
 		}

@@ -98,9 +98,11 @@ func TestATentativeRejectionYieldsToOrderAndPolicy(t *testing.T) {
 
 func TestALetterIsParkedIfItsTargetWillNotDo(t *testing.T) {
 	for name, prepare := range map[string]func(*rig){
-		"missing":      func(r *rig) { r.Config().AutoCreate = false },
-		"not extended": func(r *rig) { r.must(r.CreateTopic(r.t.Context(), catalog.CreateTopic{Name: graveyard, Partitions: 1})) },
-		"full":         func(r *rig) { r.govern(graveyard, "reader", catalog.Policy{MaxBytes: 1}) },
+		"missing": func(r *rig) { r.Config().AutoCreate = false },
+		"not extended": func(r *rig) {
+			r.must(r.CreateTopic(r.t.Context(), catalog.CreateTopic{Name: graveyard, Partitions: 1}))
+		},
+		"full": func(r *rig) { r.govern(graveyard, "reader", catalog.Policy{MaxBytes: 1}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, r *rig) {

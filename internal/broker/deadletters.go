@@ -46,7 +46,11 @@ type letter struct {
 
 // deadLetter is the node's partition.Env.DeadLetter.
 func (b *Broker) deadLetter(from *catalog.Topic, ch catalog.Channel, letters []partition.Letter, done func(error)) {
-	b.tasks.Go(func() { done(b.sendLetters(ch.Policy.DeadLetter, message.DeadTopic(from.Name, ch.Name), letters)) })
+	target := ch.Policy.DeadLetter
+	if target != "" {
+		target = message.Beside(from.Name, target)
+	}
+	b.tasks.Go(func() { done(b.sendLetters(target, message.DeadTopic(from.Name, ch.Name), letters)) })
 }
 
 func (b *Broker) sendLetters(target, parking string, dead []partition.Letter) error {
@@ -72,9 +76,9 @@ func (b *Broker) address(target string, dead []partition.Letter) (letters []lett
 	var t *Topic
 	var spec *catalog.Topic
 	if target != "" {
-		if t, err = b.letterTopic(target, b.config.AutoCreate); err == nil {
+		if t, err = b.letterTopic(target, false); err == nil {
 			spec = t.Spec()
-		} else if !errors.Is(err, catalog.ErrTopicNotFound) {
+		} else if !errors.Is(err, catalog.ErrTopicNotFound) && !errors.Is(err, catalog.ErrLimit) {
 			return nil, err
 		}
 	}
@@ -141,15 +145,17 @@ func (b *Broker) republishEach(letters []letter, lot *Topic) []error {
 }
 
 // letterTopic is Topic for dead letters. Close cuts it short, and it waits for no leader, as the router does that.
-func (b *Broker) letterTopic(name string, create bool) (*Topic, error) {
+func (b *Broker) letterTopic(name string, parking bool) (*Topic, error) {
 	ctx, cancel := context.WithTimeout(b.running, holdFor)
 	defer cancel()
 	t, err := b.Topic(ctx, name, Refuse)
-	if !create || !errors.Is(err, catalog.ErrTopicNotFound) {
+	if !parking && !b.config.AutoCreate || !errors.Is(err, catalog.ErrTopicNotFound) {
 		return t, err
 	}
 	if err = b.disk.AdmitLetters(0); err == nil {
-		err = b.Propose(ctx, NewTopic(name))
+		cmd := NewTopic(name)
+		cmd.Parking = parking
+		err = b.Propose(ctx, cmd)
 	}
 	if err != nil && !errors.Is(err, catalog.ErrTopicExists) {
 		return nil, fmt.Errorf("creating topic %s: %w", name, err)

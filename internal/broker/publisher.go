@@ -63,11 +63,20 @@ func (p *Publisher) Close() {
 // broker chooses, and creates a missing topic. The batch is forwarded as need be,
 // and held through an election. Either it returns an error or done is confirmed.
 func (p *Publisher) Publish(ctx context.Context, topic string, number message.Partition, batch message.Batch, done Confirmer) error {
+	return p.publish(ctx, topic, number, batch, false, done)
+}
+
+// PublishExisting is Publish for a client that may not make the topic.
+func (p *Publisher) PublishExisting(ctx context.Context, topic string, number message.Partition, batch message.Batch, done Confirmer) error {
+	return p.publish(ctx, topic, number, batch, true, done)
+}
+
+func (p *Publisher) publish(ctx context.Context, topic string, number message.Partition, batch message.Batch, noCreate bool, done Confirmer) error {
 	has, err := inspect(&batch, p.b.config.checkBuilt)
 	if err != nil {
 		return err
 	}
-	t, err := p.b.Topic(ctx, topic, OnDemand(number, has.keys))
+	t, err := p.b.Topic(ctx, topic, OnDemand(number, has.keys).unless(noCreate))
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func (s site) isDead(m *stored, origin admin.Origin) (latest message.Death, dead
 		return latest, false, nil
 	}
 	deaths := message.Deaths(m.Headers)
-	if len(deaths) == 0 || deaths[0].Topic != origin.Topic || deaths[0].Channel != origin.Channel {
+	if len(deaths) == 0 || deaths[0].Topic != message.LocalName(origin.Topic) || deaths[0].Channel != origin.Channel {
 		return latest, false, nil
 	}
 	next, err := s.nextDead(m.id.Offset())

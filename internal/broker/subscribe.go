@@ -23,6 +23,10 @@ type Client struct {
 	Tag                     string
 	SampleRate              int
 	Snappy, Deflate         bool
+
+	TLSVersion, TLSCipherSuite    string // empty without TLS
+	Authed                        bool   // it sent AUTH
+	AuthIdentity, AuthIdentityURL string
 }
 
 // Request asks for a subscription.
@@ -36,6 +40,7 @@ type Request struct {
 	Ordered bool
 	// Sequential is partition order for as long as the subscription lasts.
 	Sequential bool
+	NoCreate   bool          // the client may not make the topic
 	Timeout    time.Duration // zero for the default
 	Client     *Client
 
@@ -63,7 +68,7 @@ func (b *Broker) Subscribe(ctx context.Context, req Request) (*Subscription, err
 	if _, err := b.reconcile(req.Topic); err != nil {
 		return nil, err
 	}
-	t, err := b.Topic(ctx, req.Topic, OnDemand(req.Partition, req.Ordered))
+	t, err := b.Topic(ctx, req.Topic, OnDemand(req.Partition, req.Ordered).unless(req.NoCreate))
 	if err != nil {
 		return nil, err
 	}

@@ -111,6 +111,13 @@ func OnDemand(number message.Partition, ordered bool) IfMissing {
 	return CreatePlain
 }
 
+func (m IfMissing) unless(forbidden bool) IfMissing {
+	if forbidden {
+		return Refuse
+	}
+	return m
+}
+
 // Topic returns the topic called name.
 func (b *Broker) Topic(ctx context.Context, name string, ifMissing IfMissing) (*Topic, error) {
 	if t := b.named(name); t != nil {

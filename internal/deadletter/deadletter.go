@@ -24,7 +24,7 @@ func New(stored []byte, death message.Death) (message.Batch, []message.Death, er
 // Takes reports whether a letter with this history, latest first, may go to
 // target, which is nil if it is missing. Any other letter is parked.
 func Takes(target *catalog.Topic, history []message.Death) bool {
-	return target != nil && target.Extended && !loops(target.Name, history)
+	return target != nil && target.Extended && !loops(message.LocalName(target.Name), history)
 }
 
 // loops reports whether the letter has died in topic, and nobody has chosen its

@@ -44,7 +44,7 @@ func (ch *liveChannel) explain(o message.Offset, detail string) {
 }
 
 func (p *Partition) deathIn(ch *liveChannel, reason message.Reason, now channel.Now) message.Death {
-	return message.Death{Topic: p.topic.Name, Channel: ch.spec.Name, Reason: reason, Time: time.Unix(0, now.Wall).UTC(), Count: 1}
+	return message.Death{Topic: message.LocalName(p.topic.Name), Channel: ch.spec.Name, Reason: reason, Time: time.Unix(0, now.Wall).UTC(), Count: 1}
 }
 
 // mournRefused makes dead letters of a batch that ch had no room for.

@@ -67,6 +67,9 @@ func (m *meter) topic(t broker.TopicStats) {
 		return totals
 	}
 	name := "topic." + t.Spec.Name + "."
+	if escaped, local, elsewhere := strings.Cut(t.Spec.Name, "/"); elsewhere {
+		name = "vhost." + escaped + ".topic." + local + "."
+	}
 	depth := sum(each(func(p *partition.Stats) uint64 { return p.Depth }))
 	m.gauge(name+"depth", depth)
 	m.gauge(name+"backend_depth", depth)

@@ -30,7 +30,8 @@ var ErrQuery = errors.New("invalid trace query")
 // Query names a trace id, or a topic and a message id.
 type Query struct {
 	TraceID message.TraceID
-	Topic   string
+	Vhost   message.Vhost // in which to look for the trace id; empty means the default
+	Topic   string        // a full name
 	ID      message.ID
 	Limit   int // the earliest so many; zero means DefaultLimit
 }
@@ -166,6 +167,9 @@ func (s *search) consider(line []byte) {
 	}
 	var f Found
 	if json.Unmarshal(line, &f) != nil {
+		return
+	}
+	if in, _ := message.SplitTopic(f.Topic); s.TraceID != 0 && in != cmp.Or(s.Vhost, message.DefaultVhost) {
 		return
 	}
 	if s.ID != 0 {

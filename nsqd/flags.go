@@ -28,6 +28,8 @@ func newOptions() *options {
 	toggle(&o.AllInOne, "all-in-one", "also serve the lookup API on --lookup-http-address")
 	text(&o.LookupHTTPAddress, "lookup-http-address", "host:port for the lookup API, with --all-in-one")
 
+	f.Security(&o.Security)
+
 	f.List(&o.Lookupds, "lookupd-tcp-address", "host:port of an nsqlookupd, to join its cluster; repeat it for each")
 	count(&o.BroadcastTCPPort, "broadcast-tcp-port", "port that lookups name and other nodes dial; 0 is that of --tcp-address")
 	count(&o.BroadcastHTTPPort, "broadcast-http-port", "HTTP port that lookups name; 0 is that of --http-address")

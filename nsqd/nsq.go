@@ -24,10 +24,7 @@ func defineNSQ(f *cli.Flags) {
 		return fmt.Sprint(days*24, "h"), nil
 	})
 
-	f.Security(`https-address tls-cert tls-key tls-root-ca-file tls-client-auth-policy tls-required? tls-min-version
-		auth-http-address auth-http-request-method=get`)
-
-	f.Inert(`id node-id worker-id topology-region lookup-ping-interval http-client-connect-timeout http-client-request-timeout
+	f.Inert(`id node-id worker-id topology-region lookup-ping-interval
 		mem-queue-size sync-every sync-timeout use-fsync? start-as-fix-mode? auto-clean-interval default-commit-buf max-commit-buf
 		queue-read-buffer-size queue-write-buffer-size pub-queue-size max-pub-waiting-size sleepms-between-log-sync-pull
 		queue-scan-interval queue-scan-refresh-interval queue-scan-selection-count queue-scan-worker-pool-max queue-scan-dirty-percent

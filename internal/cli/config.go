@@ -71,6 +71,7 @@ func (f *Flags) configKeys() map[string]*flag.Flag {
 var listKeys = map[string]string{
 	"peer":                              "peers",
 	"lookupd-tcp-address":               "nsqlookupd_tcp_addresses",
+	"http-host":                         "http_hosts",
 	"auth-http-address":                 "auth_http_addresses",
 	"e2e-processing-latency-percentile": "e2e_processing_latency_percentiles",
 }

@@ -30,7 +30,6 @@ func TestConfigFile(t *testing.T) {
 		{"port = 7", "--old-port 8", "[] 8 0s false"},
 		{"port = 7\nold_port = 8", "", "the same setting"},
 		{"tls = false", "", "[] 0 0s false"},
-		{"tls = 1", "", "tls: there is no TLS"},
 		{"[tls]\ncert = 'c'", "", "tls: want a string"},
 		{"config = 'other'", "", "not a setting"},
 		{"port = [7]", "", "port: want a string"},
@@ -56,8 +55,8 @@ func TestConfigFile(t *testing.T) {
 		f.Period(&after, "replace-after", "")
 		f.Toggle(&fast, "fast", "")
 		f.NSQPeriod(&after, "timeout", "")
+		f.Inert("tls?")
 		f.Alias("old-port", "port", nil)
-		f.Security("tls?")
 		err := f.Parse(append(strings.Fields(c.args), "--config", path))
 		got := fmt.Sprint(addresses, port, after, fast)
 		if err != nil {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"example.com/strand/internal/daemon"
 )
 
 // Flags is a program's command line. Each flag's default is what its variable
@@ -21,6 +23,7 @@ type Flags struct {
 	version    bool
 	configFile string
 	secret     map[string]bool
+	security   *daemon.Security // nil unless Security was called
 	caveats    []caveat
 }
 
@@ -88,7 +91,7 @@ func (f *Flags) Parse(args []string) error {
 			return fmt.Errorf("--config %s: %w", f.configFile, err)
 		}
 	}
-	return errors.Join(f.checkAliases(), f.checkSecurity(), f.resolveInterface(typed))
+	return errors.Join(f.checkAliases(), f.checkHTTPS(), f.resolveInterface(typed))
 }
 
 // Given reports whether a flag was set.

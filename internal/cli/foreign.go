@@ -2,7 +2,6 @@ package cli
 
 import (
 	"flag"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -11,14 +10,12 @@ import (
 // foreign is a flag of NSQ's that does nothing here. Its value is never kept, as it may be a password.
 type foreign struct {
 	isSwitch bool
-	security bool   // it is refused if it asks for anything
 	loss     string // what a user who set it goes without
-	idle     string // a value, beside empty, zero and false, that asks for nothing
 	asks     bool
 }
 
 func (v *foreign) Set(text string) error {
-	v.asks = v.asks || !slices.Contains([]string{"", "0", "false", v.idle}, strings.ToLower(text))
+	v.asks = v.asks || !slices.Contains([]string{"", "0", "false"}, strings.ToLower(text))
 	return nil
 }
 
@@ -30,21 +27,17 @@ func (v *foreign) IsBoolFlag() bool { return v.isSwitch }
 func (f *Flags) defineForeign(names string, kind foreign) {
 	for name := range strings.FieldsSeq(names) {
 		v := kind
-		name, v.idle, _ = strings.Cut(name, "=")
 		name, v.isSwitch = strings.CutSuffix(name, "?")
 		f.Var(&v, name, "")
 	}
 }
 
 // Inert defines flags that have no meaning here. Those that were set are named in one line at start.
-// names are separated by spaces. A switch ends in "?", and "name=value" gives a value that asks for nothing.
+// names are separated by spaces. A switch ends in "?".
 func (f *Flags) Inert(names string) { f.defineForeign(names, foreign{}) }
 
-// Lacking is Inert for flags that a user may rely on. One that asks for anything gets a warning of its own.
+// Lacking is Inert for flags that a user may rely on. One that is not empty, zero or false gets a warning of its own.
 func (f *Flags) Lacking(names, loss string) { f.defineForeign(names, foreign{loss: loss}) }
-
-// Security is Inert for flags of TLS and authentication. One that asks for anything is an error.
-func (f *Flags) Security(names string) { f.defineForeign(names, foreign{security: true}) }
 
 func (f *Flags) visitForeign(visit func(key string, v *foreign)) {
 	f.Visit(func(set *flag.Flag) {
@@ -52,20 +45,6 @@ func (f *Flags) visitForeign(visit func(key string, v *foreign)) {
 			visit(configKey(set), v)
 		}
 	})
-}
-
-func (f *Flags) checkSecurity() error {
-	var keys []string
-	f.visitForeign(func(key string, v *foreign) {
-		if v.security && v.asks {
-			keys = append(keys, key)
-		}
-	})
-	if keys == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: there is no TLS or authentication yet, and %s does not start without protection that was asked for; "+
-		"remove these settings to run on a network that you trust", strings.Join(keys, ", "), f.Name())
 }
 
 type caveat struct{ key, effect string }

@@ -25,7 +25,9 @@ const (
 func Main(run func(ctx context.Context, args []string) (exitCode int)) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	os.Exit(run(ctx, os.Args[1:]))
+	args := os.Args[1:]
+	os.Args = os.Args[:1] // which /debug/pprof/cmdline serves, and NSQ has flags for passwords
+	os.Exit(run(ctx, args))
 }
 
 // Server is a program that has started.

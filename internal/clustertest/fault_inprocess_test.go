@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"example.com/strand/internal/admin"
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/httpapi"
@@ -209,7 +210,7 @@ func (n *benchNode) start() {
 	b, err := broker.Open(t.Context(), config, n.self, n, n.fs, guard)
 	must(t, err)
 	door := nsqserver.DefaultConfig()
-	door.Version = "1.0.0"
+	door.Version, door.Guard = "1.0.0", auth.New(auth.Config{}, b.Catalog())
 	server := nsqserver.New(b, door)
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(sockets{listener, n}) }) // it ends with Close
@@ -217,6 +218,7 @@ func (n *benchNode) start() {
 		_ = b.Close() // on a disk that no longer counts
 		server.Close()
 		serving.Wait()
+		door.Guard.Close()
 	}
 }
 

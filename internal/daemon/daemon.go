@@ -134,6 +134,14 @@ func At(self catalog.Node, l net.Listener) catalog.Node {
 	return self
 }
 
+// AddressOf returns where l listens, or "" for nil.
+func AddressOf(l net.Listener) string {
+	if l == nil {
+		return ""
+	}
+	return l.Addr().String()
+}
+
 func bound(l net.Listener) *net.TCPAddr { return l.Addr().(*net.TCPAddr) }
 
 func defaultBroadcast(listening net.IP, hostname string) string {

@@ -31,6 +31,7 @@ type Config struct {
 	// ReplaceAfter is how long a node may be down before others take its replicas.
 	ReplaceAfter time.Duration
 
+	Security daemon.Security
 	Settings httpapi.Settings // what /config serves; nil leaves it out
 	Logger   *slog.Logger
 }
@@ -42,6 +43,7 @@ func DefaultConfig() Config {
 		TCPAddress:   "127.0.0.1:4160",
 		HTTPAddress:  "127.0.0.1:4161",
 		ReplaceAfter: time.Minute,
+		Security:     daemon.DefaultSecurity(),
 		Logger:       slog.Default(),
 	}
 }
@@ -57,6 +59,7 @@ func (c *Config) check() error {
 		daemon.Within("--broadcast-tcp-port", c.BroadcastTCPPort, 0, math.MaxUint16),
 		daemon.CheckRemote("--peer", c.Peers, "4160"),
 		daemon.Within("--replace-after", c.ReplaceAfter, time.Millisecond, longest),
+		c.Security.CheckPeers(c.TCPAddress, c.BroadcastAddress, "--peer", c.Peers),
 	)
 }
 

@@ -4,6 +4,7 @@ package lookupd
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -18,13 +19,14 @@ import (
 	"example.com/strand/internal/daemon"
 	"example.com/strand/internal/datadir"
 	"example.com/strand/internal/httpapi"
-	"example.com/strand/internal/peer"
 	"example.com/strand/internal/placement"
 )
 
 // Lookupd is a running nsqlookupd.
 type Lookupd struct {
 	tcp, http net.Listener
+	https     net.Listener // may be nil
+	defences  *daemon.Defences
 	self      catalog.Node // as others dial it
 	folder    *datadir.Folder
 	member    *controller.Member
@@ -37,7 +39,11 @@ func Start(c Config) (*Lookupd, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	l := &Lookupd{ready: make(chan struct{}), parts: daemon.New()}
+	defences, err := c.Security.Open(c.Logger)
+	if err != nil {
+		return nil, err
+	}
+	l := &Lookupd{ready: make(chan struct{}), parts: daemon.New(), defences: defences}
 	// Listening comes first, so that a port in use touches no data.
 	if err := l.listen(&c); err != nil {
 		return nil, errors.Join(err, l.Close())
@@ -54,6 +60,9 @@ func (l *Lookupd) listen(c *Config) (err error) {
 		return err
 	}
 	if l.http, err = l.parts.Listen("--http-address", c.HTTPAddress); err != nil {
+		return err
+	}
+	if l.https, err = l.defences.ListenHTTPS(l.parts); err != nil {
 		return err
 	}
 	if l.self, err = daemon.Describe(c.BroadcastAddress, l.tcp, l.http); err != nil {
@@ -75,7 +84,7 @@ func (l *Lookupd) open(c *Config) (err error) {
 	l.member, err = controller.OpenMember(controller.MemberConfig{
 		Dir: filepath.Join(c.DataPath, catalogDir), Cluster: l.folder.Identity.Cluster,
 		Listener: l.tcp, Address: l.self.TCPAddress(), HTTPAddress: net.JoinHostPort(web.BroadcastAddress, strconv.Itoa(web.HTTPPort)),
-		Peers: c.Peers, Placement: placement.Config{ReplaceAfter: c.ReplaceAfter}, Logger: c.Logger,
+		Peers: c.Peers, Key: l.defences.Key, Placement: placement.Config{ReplaceAfter: c.ReplaceAfter}, Logger: c.Logger,
 	})
 	if err != nil {
 		return err
@@ -91,9 +100,14 @@ func (l *Lookupd) serve(c *Config) {
 		*admin.Admin
 		httpapi.Membership
 		httpapi.Quorum
-	}{admin.New(l.member, admin.Remote(l.member, peer.TCP, l.self.ID)), l.member, l.member}
+	}{admin.New(l.member, admin.Remote(l.member, l.defences.Key.Dial, l.self.ID)), l.member, l.member}
 	api := httpapi.LookupHandler(cluster, daemon.At(l.self, l.http), c.Logger)
-	l.parts.Serve(map[net.Listener]daemon.Door{l.http: httpapi.NewServer(httpapi.WithSettings(l.fresh(api), c.Settings, c.Logger), c.Logger)})
+	api = httpapi.WithSettings(l.fresh(api), c.Settings, c.Logger)
+	doors := map[net.Listener]daemon.Door{l.http: httpapi.NewServer(api, c.Logger)}
+	if l.https != nil {
+		doors[tls.NewListener(l.https, l.defences.TLS)] = httpapi.NewServer(api, c.Logger)
+	}
+	l.parts.Serve(doors)
 
 	var waiting sync.WaitGroup
 	ctx, cancel := context.WithCancel(context.Background())
@@ -119,9 +133,13 @@ func (l *Lookupd) becomeReady(c *Config) {
 			return
 		}
 	}
+	l.defences.Advise(l.member.Catalog(), l.http, l.https)
 	close(l.ready)
-	c.Logger.Info(daemon.ReadyMessage, "version", daemon.Version, "tcp", l.TCPAddress(), "http", l.HTTPAddress(),
-		"broadcast", l.self.TCPAddress(), "member", l.self.ID, "cluster", id.Cluster, "data", c.DataPath)
+	attrs := []any{"version", daemon.Version, "tcp", l.TCPAddress(), "http", l.HTTPAddress()}
+	if l.https != nil {
+		attrs = append(attrs, "https", daemon.AddressOf(l.https))
+	}
+	c.Logger.Info(daemon.ReadyMessage, append(attrs, "broadcast", l.self.TCPAddress(), "member", l.self.ID, "cluster", id.Cluster, "data", c.DataPath)...)
 }
 
 // fresh brings the catalog up to date before each request. A member that has

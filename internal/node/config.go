@@ -47,6 +47,7 @@ type Config struct {
 	TraceMaxBytes     int64
 	TraceOTLPEndpoint string
 
+	Security daemon.Security
 	Settings httpapi.Settings // what /config serves; nil leaves it out
 	Statsd   statsd.Config
 	Broker   broker.Config // its Logger is the whole node's
@@ -60,11 +61,12 @@ func DefaultConfig() Config {
 		TCPAddress:        "127.0.0.1:4150",
 		HTTPAddress:       "127.0.0.1:4151",
 		LookupHTTPAddress: "127.0.0.1:4161",
+		Security:          daemon.DefaultSecurity(),
 		Statsd:            statsd.DefaultConfig(),
 		Broker:            broker.DefaultConfig(),
 		TCP:               nsqserver.DefaultConfig(),
 	}
-	c.TCP.Version = Version
+	c.TCP.Version, c.Security.HTTPSAddress = Version, "127.0.0.1:4152"
 	return c
 }
 
@@ -112,5 +114,13 @@ func (c *Config) check() error {
 		daemon.Within("--max-delayed-in-memory", b.MaxDelayedInMemory, 1, mostCount),
 		daemon.Within("--max-confirm-win", b.MaxConfirmWin, 1, mostCount),
 		c.Statsd.Check(),
+		c.checkPeers(),
 	)
+}
+
+func (c *Config) checkPeers() error {
+	if len(c.Lookupds) == 0 {
+		return nil
+	}
+	return c.Security.CheckPeers(c.TCPAddress, c.BroadcastAddress, "--lookupd-tcp-address", c.Lookupds)
 }

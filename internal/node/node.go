@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"example.com/strand/internal/admin"
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/controller"
@@ -20,7 +21,6 @@ import (
 	"example.com/strand/internal/delay"
 	"example.com/strand/internal/httpapi"
 	"example.com/strand/internal/nsqserver"
-	"example.com/strand/internal/peer"
 	"example.com/strand/internal/statsd"
 	"example.com/strand/internal/watermark"
 )
@@ -30,11 +30,14 @@ const ReadyMessage = daemon.ReadyMessage
 
 // Node is a running nsqd.
 type Node struct {
-	tcp, http, lookup net.Listener // lookup may be nil
-	broker            *broker.Broker
-	quorum            httpapi.Quorum // nil if standalone
-	web               web
-	parts             *daemon.Parts
+	tcp, http     net.Listener
+	https, lookup net.Listener // may be nil
+	defences      *daemon.Defences
+	guard         *auth.Guard
+	broker        *broker.Broker
+	quorum        httpapi.Quorum // nil if standalone
+	web           web
+	parts         *daemon.Parts
 }
 
 // Start returns once the node is serving. ctx bounds only the start.
@@ -42,7 +45,11 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	n := &Node{parts: daemon.New()}
+	defences, err := c.Security.Open(c.Broker.Logger)
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{parts: daemon.New(), defences: defences}
 	// Listening comes first, so that a port in use touches no data.
 	if err := n.listen(&c); err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -55,9 +62,13 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 		return nil, errors.Join(err, n.Close())
 	}
 
+	defences.Advise(n.broker.Catalog(), n.tcp, n.http, n.https, n.lookup)
 	attrs := []any{"version", Version, "tcp", n.TCPAddress(), "http", n.HTTPAddress()}
 	if n.lookup != nil {
 		attrs = append(attrs, "lookup", n.LookupAddress())
+	}
+	if n.https != nil {
+		attrs = append(attrs, "https", n.HTTPSAddress())
 	}
 	c.Broker.Logger.Info(ReadyMessage, append(attrs, "broadcast", n.broker.Self().BroadcastAddress, "node", n.broker.Self().ID, "data", c.DataPath)...)
 	return n, nil
@@ -68,6 +79,9 @@ func (n *Node) listen(c *Config) (err error) {
 		return err
 	}
 	if n.http, err = n.parts.Listen("--http-address", c.HTTPAddress); err != nil {
+		return err
+	}
+	if n.https, err = n.defences.ListenHTTPS(n.parts); err != nil {
 		return err
 	}
 	if c.AllInOne {
@@ -101,7 +115,7 @@ func (n *Node) open(ctx context.Context, c *Config) error {
 		if ctl, err = n.join(ctx, c, identity); err != nil {
 			return err
 		}
-		identity.Cluster, c.Broker.Dial = ctl.Catalog().Cluster(), peer.TCP
+		identity.Cluster, c.Broker.Dial = ctl.Catalog().Cluster(), n.defences.Key.Dial
 	}
 	// On a full disk this frees the reserve, which a standalone controller needs to start.
 	guard, err := watermark.New(folder.Disk, c.MinFreeDisk, c.Broker.Logger)
@@ -117,7 +131,7 @@ func (n *Node) open(ctx context.Context, c *Config) error {
 	if len(c.Lookupds) > 0 {
 		n.parts.OnClose(keepMark(folder, ctl.Catalog(), c.Broker.Logger))
 	}
-	self.ID, c.Broker.OpenDelays = identity.Node, delay.Bolt(folder.Disk)
+	self.ID, c.Broker.OpenDelays, c.Broker.PeerKey = identity.Node, delay.Bolt(folder.Disk), n.defences.Key
 	if c.Broker.Trace, err = openTrace(c, self, folder.Disk, guard); err != nil {
 		return err
 	}
@@ -156,7 +170,7 @@ func (n *Node) join(ctx context.Context, c *Config, identity datadir.Identity) (
 	n.web.shut("this nsqd is waiting for a majority of the nsqlookupds; its log says why")
 	client, err := controller.Join(ctx, controller.JoinConfig{
 		Addresses: c.Lookupds, Node: identity.Node, Cluster: identity.Cluster, Seen: identity.Catalog,
-		Dial: peer.TCP, Logger: c.Broker.Logger,
+		Dial: n.defences.Key.Dial, Logger: c.Broker.Logger,
 	})
 	if err == nil {
 		n.quorum = client
@@ -177,6 +191,8 @@ func (n *Node) standAlone(ctx context.Context, c *Config, id catalog.NodeID) (ad
 // serve opens the TCP door first, since other nodes need it while the logs are read.
 func (n *Node) serve(ctx context.Context, c *Config) error {
 	n.web.shut("this nsqd is reading its logs")
+	n.guard = n.defences.Guard(n.parts, n.broker.Catalog())
+	c.TCP.Guard, c.TCP.TLS, c.TCP.TLSRequired = n.guard, n.defences.TLS, n.defences.TLSRequired() != daemon.TLSOptional
 	n.parts.Serve(map[net.Listener]daemon.Door{n.tcp: nsqserver.New(n.broker, c.TCP)})
 	select {
 	case <-n.broker.Loaded():
@@ -204,13 +220,11 @@ func (n *Node) TCPAddress() string { return n.tcp.Addr().String() }
 // HTTPAddress returns where nsqd's HTTP API, and the lookup API, are served.
 func (n *Node) HTTPAddress() string { return n.http.Addr().String() }
 
+// HTTPSAddress returns where they are served over TLS, or "" if they are not.
+func (n *Node) HTTPSAddress() string { return daemon.AddressOf(n.https) }
+
 // LookupAddress returns where the lookup API alone is served, or "" without Config.AllInOne.
-func (n *Node) LookupAddress() string {
-	if n.lookup == nil {
-		return ""
-	}
-	return n.lookup.Addr().String()
-}
+func (n *Node) LookupAddress() string { return daemon.AddressOf(n.lookup) }
 
 // Broker returns the node's broker.
 func (n *Node) Broker() *broker.Broker { return n.broker }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"crypto/tls"
 	"log/slog"
 	"net"
 	"sync"
@@ -19,6 +20,9 @@ func (n *Node) serveWeb(logger *slog.Logger) {
 	w := &n.web
 	w.shut("this nsqd is opening its data folder")
 	w.doors = map[net.Listener]daemon.Door{n.http: httpapi.NewServer(&w.api, logger)}
+	if n.https != nil {
+		w.doors[tls.NewListener(n.https, n.defences.TLS)] = httpapi.NewServer(&w.api, logger)
+	}
 	if n.lookup != nil {
 		w.doors[n.lookup] = httpapi.NewServer(&w.lookup, logger)
 	}

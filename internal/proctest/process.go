@@ -15,13 +15,13 @@ import (
 	"example.com/strand/internal/node"
 )
 
-var readyLine = regexp.MustCompile(`msg=` + node.ReadyMessage + ` .*?tcp=(\S+) http=(\S+)(?: lookup=(\S+))? `)
+var readyLine = regexp.MustCompile(`msg=` + node.ReadyMessage + ` .*?tcp=(\S+) http=(\S+)(?: lookup=(\S+))?(?: https=(\S+))? `)
 
 // Process is one run of nsqd. It is killed when the test ends, and its log is
 // shown if the test failed.
 type Process struct {
-	// The bound addresses, once ready. LookupAddress needs --all-in-one.
-	TCPAddress, HTTPAddress, LookupAddress string
+	// The bound addresses, once ready. LookupAddress needs --all-in-one, and HTTPSAddress --tls-cert.
+	TCPAddress, HTTPAddress, LookupAddress, HTTPSAddress string
 
 	t              testing.TB
 	args           []string
@@ -42,6 +42,9 @@ func Launch(t testing.TB, dataPath string, flags ...string) *Process {
 	args := []string{"--data-path", dataPath, "--tcp-address", "127.0.0.1:0", "--http-address", "127.0.0.1:0"}
 	if slices.Contains(flags, "--all-in-one") {
 		args = append(args, "--lookup-http-address", "127.0.0.1:0")
+	}
+	if slices.Contains(flags, "--tls-cert") {
+		args = append(args, "--https-address", "127.0.0.1:0")
 	}
 	return launch(t, append(args, flags...))
 }
@@ -91,11 +94,12 @@ func (p *Process) WaitReady() *Process {
 		if m == nil {
 			return errors.New("it has not logged its addresses")
 		}
-		p.TCPAddress, p.HTTPAddress, p.LookupAddress = m[1], m[2], m[3]
+		p.TCPAddress, p.HTTPAddress, p.LookupAddress, p.HTTPSAddress = m[1], m[2], m[3], m[4]
 		return nil
 	}))
 	p.pin("--tcp-address", p.TCPAddress)
 	p.pin("--http-address", p.HTTPAddress)
+	p.pin("--https-address", p.HTTPSAddress)
 	p.pin("--lookup-http-address", p.LookupAddress)
 	return p
 }

@@ -20,7 +20,7 @@ type Settings interface {
 const logLevelKey = "log_level"
 
 // WithSettings adds the paths that read and change settings, unless those are nil.
-func WithSettings(next http.Handler, settings Settings, logger *slog.Logger) http.Handler {
+func WithSettings(next http.Handler, settings Settings, access Access, logger *slog.Logger) http.Handler {
 	if settings == nil {
 		return next
 	}

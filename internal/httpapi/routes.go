@@ -54,7 +54,7 @@ type nodeAPI struct {
 
 // NodeHandler serves nsqd's API for b, and the lookup API for cluster. Clients that ask
 // where to send lookups are given self.
-func NodeHandler(b *broker.Broker, cluster Cluster, self catalog.Node) http.Handler {
+func NodeHandler(b *broker.Broker, cluster Cluster, self catalog.Node, access Access) http.Handler {
 	lookup, node := &lookupAPI{cluster, self}, &nodeAPI{b, b.NewPublisher(nil)}
 	r := newRouter(lookup, b.Config().Logger)
 	r.get("/info", node.info)
@@ -69,7 +69,7 @@ func NodeHandler(b *broker.Broker, cluster Cluster, self catalog.Node) http.Hand
 
 // LookupHandler serves nsqlookupd's API. Clients that ask where to send
 // lookups are given self.
-func LookupHandler(cluster Cluster, self catalog.Node, logger *slog.Logger) http.Handler {
+func LookupHandler(cluster Cluster, self catalog.Node, access Access, logger *slog.Logger) http.Handler {
 	lookup := &lookupAPI{cluster, self}
 	r := newRouter(lookup, logger)
 	r.get("/info", lookup.info)

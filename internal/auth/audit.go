@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 )
@@ -12,29 +13,31 @@ import (
 // text goes in the values of attrs, which the log's handler escapes.
 func (s *Session) Audit(what string, attrs ...slog.Attr) {
 	id := s.identity.Load()
-	r := slog.NewRecord(time.Now(), slog.LevelInfo, "audit", 0)
-	r.AddAttrs(slog.String("action", what), slog.String("by", id.name))
 	if id.kind == external { // whose name may also be a user's
-		r.AddAttrs(slog.Bool("auth_server", true))
+		attrs = append(slices.Clip(attrs), slog.Bool("auth_server", true))
 	}
-	r.AddAttrs(s.origin.attrs()...)
+	s.guard.audit(id.name, s.origin, what, attrs)
+}
+
+// AuditStranger is Audit for a client that was not let in. So that it cannot flood the log, some lines may be left out.
+func (g *Guard) AuditStranger(o Origin, what string, attrs ...slog.Attr) {
+	if skipped, ok := g.strangerLines.admit(time.Now()); ok {
+		g.audit("", o, what, slices.Concat(attrs, skipped))
+	}
+}
+
+func (g *Guard) audit(name string, o Origin, what string, attrs []slog.Attr) {
+	r := slog.NewRecord(time.Now(), slog.LevelInfo, "audit", 0)
+	r.AddAttrs(slog.String("action", what), slog.String("by", name))
+	r.AddAttrs(o.attrs()...)
 	r.AddAttrs(attrs...)
 	// It is a Logger that looks at the level, and not its Handler's Handle.
-	_ = s.guard.config.Logger.Handler().Handle(context.Background(), r)
+	_ = g.config.Logger.Handler().Handle(context.Background(), r)
 }
 
-// failureLog logs failed logins at logRate, and counts the rest in the next line.
-type failureLog struct {
-	logger *slog.Logger
-
-	mu       sync.Mutex
-	paid     time.Time
-	unlogged int
-}
-
-// note logs a failure. The name is empty unless it is known to be no secret.
-func (l *failureLog) note(o Origin, name string, err error) {
-	unlogged, ok := l.admit(time.Now())
+// logFailure logs a failed login. The name is empty unless it is known to be no secret.
+func (g *Guard) logFailure(o Origin, name string, err error) {
+	skipped, ok := g.failureLines.admit(time.Now())
 	if !ok {
 		return
 	}
@@ -46,19 +49,27 @@ func (l *failureLog) note(o Origin, name string, err error) {
 		err = outage.cause
 	}
 	attrs = append(attrs, slog.String("error", err.Error()))
-	if unlogged > 0 {
-		attrs = append(attrs, slog.Int("others_not_logged", unlogged))
-	}
-	l.logger.LogAttrs(context.Background(), slog.LevelWarn, "login refused", attrs...)
+	g.config.Logger.LogAttrs(context.Background(), slog.LevelWarn, "login refused", append(attrs, skipped...)...)
 }
 
-func (l *failureLog) admit(now time.Time) (unlogged int, ok bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if logRate.wait(l.paid, now) > 0 {
-		l.unlogged++
-		return 0, false
+// throttle lets lines into the log at logRate.
+type throttle struct {
+	mu      sync.Mutex
+	paid    time.Time
+	skipped int
+}
+
+// admit reports whether a line may be logged, and gives it the count of any left out before it.
+func (t *throttle) admit(now time.Time) (skipped []slog.Attr, ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if logRate.wait(t.paid, now) > 0 {
+		t.skipped++
+		return nil, false
 	}
-	unlogged, l.unlogged, l.paid = l.unlogged, 0, logRate.charge(l.paid, now)
-	return unlogged, true
+	if t.skipped > 0 {
+		skipped = []slog.Attr{slog.Int("others_not_logged", t.skipped)}
+	}
+	t.skipped, t.paid = 0, logRate.charge(t.paid, now)
+	return skipped, true
 }

@@ -80,7 +80,7 @@ func (c *connection) renew(ctx context.Context) {
 			return
 		}
 		if err != nil {
-			s.guard.failures.note(s.origin, id.name, err)
+			s.guard.logFailure(s.origin, id.name, err)
 			next, next.lost = *id, err
 		}
 		s.identity.Store(&next)

@@ -22,7 +22,8 @@ type Guard struct {
 	byProof       *turns[digest]
 	checkPassword func(context.Context, catalog.PasswordHash, Secret) error
 	servers       *servers
-	failures      *failureLog
+
+	failureLines, strangerLines throttle
 
 	running context.Context
 	stop    context.CancelFunc
@@ -43,7 +44,6 @@ func New(config Config, state *catalog.State) *Guard {
 		byProof:       newTurns[digest](1),
 		checkPassword: checkPassword,
 		servers:       newServers(config),
-		failures:      &failureLog{logger: config.Logger},
 		connections:   map[message.Vhost]map[*connection]struct{}{},
 	}
 	rand.Read(g.key[:])

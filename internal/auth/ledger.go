@@ -21,7 +21,7 @@ type rate struct {
 var (
 	failureRate = rate{20, time.Second}             // failed logins of a source
 	guessRate   = rate{100, 100 * time.Millisecond} // other secrets than a regular's, from its source
-	logRate     = rate{20, 5 * time.Second}         // lines about failed logins
+	logRate     = rate{20, 5 * time.Second}         // lines about clients that were not let in
 )
 
 // longestPause bounds how long a login waits for guessRate.
@@ -101,31 +101,42 @@ func newTable[K comparable, V any]() *simplelru.LRU[K, V] {
 	return table
 }
 
-// greet lets in an attempt that has succeeded from its source before. If it returns a pause instead,
-// the attempt waits that long and is greeted again as paused, or is refused if that is over longestPause.
-func (l *ledger) greet(a attempt, paused bool, now time.Time) (id identity, ok bool, pause time.Duration) {
+// visit is an attempt on its way through the ledger.
+type visit struct {
+	attempt
+	charged  bool // as a guess, until it proves good
+	familiar bool // it has succeeded before
+}
+
+// greet lets in a familiar attempt whose proof still holds. If it returns a pause, the visit waits that
+// long and is greeted again. One that would have to wait too long is treated as a stranger.
+func (l *ledger) greet(v *visit, now time.Time) (id identity, ok bool, pause time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	g, known := l.regulars.Get(regular{a.source, a.user})
+	g, known := l.regulars.Get(regular{v.source, v.user})
 	if !known {
 		return identity{}, false, 0
 	}
-	if pause = guessRate.wait(g.paid, now); pause > 0 && !paused {
-		if pause <= longestPause {
-			g.paid = guessRate.charge(g.paid, now)
+	if pause = guessRate.wait(g.paid, now); pause > 0 && !v.charged {
+		if pause > longestPause {
+			return identity{}, false, 0
 		}
+		g.paid, v.charged = guessRate.charge(g.paid, now), true
 		return identity{}, false, pause
 	}
-	if _, ok = l.familiar.Get(a); ok {
-		id, ok = l.lookUp(a.proof, now)
-	}
-	switch {
-	case ok && paused:
-		g.paid = g.paid.Add(-guessRate.interval)
-	case !ok && !paused && g.last != a.proof:
-		g.paid, g.last = guessRate.charge(g.paid, now), a.proof
+	if _, v.familiar = l.familiar.Get(v.attempt); v.familiar {
+		g.refund(v)
+		id, ok = l.lookUp(v.proof, now)
+	} else if !v.charged && g.last != v.proof {
+		g.paid, g.last, v.charged = guessRate.charge(g.paid, now), v.proof, true
 	}
 	return id, ok, 0
+}
+
+func (g *guesses) refund(v *visit) {
+	if v.charged {
+		g.paid, v.charged = g.paid.Add(-guessRate.interval), false
+	}
 }
 
 // recall returns who has been let in with proof, from any source.
@@ -151,28 +162,29 @@ func (l *ledger) prove(proof digest, id identity) {
 }
 
 // welcome notes a good login. It forgives no failure, or one account would buy guesses at others.
-func (l *ledger) welcome(a attempt) {
+func (l *ledger) welcome(v *visit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.familiar.Add(a, struct{}{})
-	if g, known := l.regulars.Get(regular{a.source, a.user}); !known {
-		l.regulars.Add(regular{a.source, a.user}, &guesses{})
-	} else if g.last == a.proof {
-		g.paid, g.last = g.paid.Add(-guessRate.interval), digest{} // it was no guess
+	l.familiar.Add(v.attempt, struct{}{})
+	if g, known := l.regulars.Get(regular{v.source, v.user}); known {
+		g.refund(v)
+	} else {
+		l.regulars.Add(regular{v.source, v.user}, &guesses{})
 	}
 }
 
-func (l *ledger) fail(s source, now time.Time) {
+func (l *ledger) fail(v *visit, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	paid, _ := l.failures.Get(s)
-	l.failures.Add(s, failureRate.charge(paid, now))
+	l.familiar.Remove(v.attempt)
+	paid, _ := l.failures.Get(v.source)
+	l.failures.Add(v.source, failureRate.charge(paid, now))
 }
 
-// barred reports whether a source has failed too often to have another secret checked.
-func (l *ledger) barred(s source, now time.Time) bool {
+// barred reports whether the source has failed too often to have a new secret checked.
+func (l *ledger) barred(v *visit, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	paid, _ := l.failures.Get(s)
-	return failureRate.wait(paid, now) > 0
+	paid, _ := l.failures.Get(v.source)
+	return !v.familiar && failureRate.wait(paid, now) > 0
 }

@@ -49,7 +49,7 @@ func (g *Guard) Login(ctx context.Context, o Origin, secret Secret) (*Session, e
 		return g.newSession(o, c.vhost, id, verifier{}), nil
 	}
 	if asGuest {
-		g.failures.note(o, catalog.Guest, errRemoteGuest)
+		g.logFailure(o, catalog.Guest, errRemoteGuest)
 		return nil, errRemoteGuest
 	}
 
@@ -63,9 +63,9 @@ func (g *Guard) Login(ctx context.Context, o Origin, secret Secret) (*Session, e
 	default:
 		v = g.byPassword(c.user, decoy, c.password)
 	}
-	id, err := g.try(ctx, attempt{sourceOf(o), g.digest(c.user), v.proof}, v)
+	id, err := g.try(ctx, &visit{attempt: attempt{sourceOf(o), g.digest(c.user), v.proof}}, v)
 	if err != nil {
-		g.failures.note(o, name, err)
+		g.logFailure(o, name, err)
 		return nil, err
 	}
 	return g.newSession(o, c.vhost, id, v), nil
@@ -83,16 +83,13 @@ func (g *Guard) byServer(o Origin, secret Secret) verifier {
 }
 
 // try checks a secret within the limits on its source.
-func (g *Guard) try(ctx context.Context, a attempt, v verifier) (identity, error) {
-	id, ok, pause := g.ledger.greet(a, false, time.Now())
-	if pause > longestPause {
-		return identity{}, errBarred
-	}
+func (g *Guard) try(ctx context.Context, a *visit, v verifier) (identity, error) {
+	id, ok, pause := g.ledger.greet(a, time.Now())
 	if pause > 0 {
 		if err := sleep(ctx, pause); err != nil {
 			return identity{}, err
 		}
-		id, ok, _ = g.ledger.greet(a, true, time.Now())
+		id, ok, _ = g.ledger.greet(a, time.Now())
 	}
 	if ok {
 		return id, nil
@@ -105,12 +102,12 @@ func (g *Guard) try(ctx context.Context, a attempt, v verifier) (identity, error
 		return identity{}, err
 	}
 	defer done()
-	if g.ledger.barred(a.source, time.Now()) {
+	if g.ledger.barred(a, time.Now()) {
 		return identity{}, errBarred
 	}
 	if id, err = g.establish(ctx, v); err != nil {
 		// Any failure counts: a client that hangs up early has learnt that its guess was not remembered.
-		g.ledger.fail(a.source, time.Now())
+		g.ledger.fail(a, time.Now())
 		return identity{}, err
 	}
 	g.ledger.welcome(a)

@@ -75,7 +75,7 @@ func (s *Session) May(n Need) error {
 	access, id := s.guard.catalog.Access(), s.identity.Load()
 	n.Vhost = cmp.Or(n.Vhost, s.vhost)
 	if id.kind == guest && n.Vhost == message.DefaultVhost && n.Act.known() {
-		return nil
+		return nil // without a memo, however many topics it uses
 	}
 	var known []Need
 	if m := s.memo.Load(); m != nil && m.access == access && m.identity == id {

@@ -52,8 +52,8 @@ var storedCommands = []struct {
 	{MovePartition{ref, 2, 3, 4, true}, `"move_partition","body":{"topic":"t","id":1,"partition":0,"version":2,"from":3,"to":4,"lead":true}`},
 	{Unpin{ref, 2}, `"unpin","body":{"topic":"t","id":1,"partition":0,"version":2}`},
 	{
-		CreateTopic{"t", 1, 3, 2, true, true, true, true, 5, 6},
-		`"create_topic","body":{"name":"t","partitions":1,"replicas":3,"min_in_sync":2,"ordered":true,"extended":true,"fsync":true,"no_auto_channels":true,"retention_ns":5,"retention_bytes":6}`,
+		CreateTopic{"t", 1, 3, 2, true, true, true, true, 5, 6, true},
+		`"create_topic","body":{"name":"t","partitions":1,"replicas":3,"min_in_sync":2,"ordered":true,"extended":true,"fsync":true,"no_auto_channels":true,"retention_ns":5,"retention_bytes":6,"parking":true}`,
 	},
 	{SetReplicas{"t", 1, 3, 2}, `"set_replicas","body":{"topic":"t","id":1,"replicas":3,"min_in_sync":2}`},
 	{PauseTopic{"t", true}, `"pause_topic","body":{"topic":"t","paused":true}`},
@@ -80,6 +80,14 @@ var storedCommands = []struct {
 	{PauseChannel{"t", "c", true}, `"pause_channel","body":{"topic":"t","channel":"c","paused":true}`},
 	{SetOrder{"t", "c", OrderPartition}, `"set_order","body":{"topic":"t","channel":"c","order":"partition"}`},
 	{DeleteChannel{"t", "c", 1}, `"delete_channel","body":{"topic":"t","channel":"c","id":1}`},
+	{CreateUser{"u", "$h", RoleMonitor}, `"create_user","body":{"name":"u","hash":"$h","role":"monitor"}`},
+	{UpdateUser{"u", "$h", RoleNone}, `"update_user","body":{"name":"u","hash":"$h","role":"none"}`},
+	{DeleteUser{"u"}, `"delete_user","body":{"name":"u"}`},
+	{SetPermission{"u", "v", Permission{"c", "w", "r"}}, `"set_permission","body":{"user":"u","vhost":"v","permission":{"configure":"c","write":"w","read":"r"}}`},
+	{ClearPermission{"u", "v"}, `"clear_permission","body":{"user":"u","vhost":"v"}`},
+	{CreateVhost{"v", 1, 2}, `"create_vhost","body":{"name":"v","max_topics":1,"max_connections":2}`},
+	{UpdateVhost{"v", new(0), new(2)}, `"update_vhost","body":{"name":"v","max_topics":0,"max_connections":2}`},
+	{DeleteVhost{"v"}, `"delete_vhost","body":{"name":"v"}`},
 }
 
 const storedSnapshot = `{"version":1,"kind":"snapshot","body":{"cluster":7,"revision":11,"last_topic":2,"last_channel":1,"nodes":[` +
@@ -179,6 +187,7 @@ func FuzzDecode(f *testing.F) {
 
 func FuzzRestore(f *testing.F) {
 	f.Add([]byte(storedSnapshot))
+	f.Add([]byte(storedAccess))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		s, again := New(), New()
 		if s.Restore(data) != nil {

@@ -3,6 +3,8 @@ package nsqserver
 import (
 	"bufio"
 	"bytes"
+	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -38,18 +40,21 @@ type conn struct {
 	replies replies
 	routes  routes
 	workers sync.WaitGroup
+	login
 
 	writeMu sync.Mutex
 	out     io.Writer
 
 	// The rest belongs to the reading goroutine.
 	in        *bufio.Reader
+	tls       *tls.Conn // nil in the clear
 	words     [][]byte
 	client    broker.Client
 	dialect   dialect
 	session   session
 	publisher *broker.Publisher
-	topic     string // of the last publish, to save an allocation for each
+	topic     topicName // of the last command that named one
+	names     map[string]topicName
 	sub       *broker.Subscription
 	hexIDs    bool           // fixed at SUB
 	closing   bool           // CLS was read
@@ -60,6 +65,7 @@ type conn struct {
 
 func newConn(s *Server, netConn net.Conn) *conn {
 	c := &conn{Server: s, socket: &socket{Conn: netConn}}
+	c.socket.ctx, c.socket.cancel = context.WithCancel(context.Background())
 	c.socket.beforeRead = c.beforeRead
 	c.in, c.out = bufio.NewReaderSize(c.socket, readBufferBytes), c.socket
 	c.client = broker.Client{RemoteAddress: netConn.RemoteAddr().String(), Connected: s.limits.Wall(), Revision: s.broker.Catalog().Revision()}
@@ -83,6 +89,9 @@ func (c *conn) serve() {
 		err = c.readCommands(string(magic))
 	}
 	c.passFins()
+	if refusal := c.expelled.Load(); refusal != nil {
+		err = refusal
+	}
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
 		c.limits.Logger.Info("closing a connection", "client", c.client.RemoteAddress, "error", refusal)
 		c.replies.add(reply{refusal: refusal, last: true})
@@ -94,9 +103,15 @@ func (c *conn) serve() {
 	if c.publisher != nil {
 		c.publisher.Close()
 	}
+	if c.settled() {
+		c.release()
+	}
 	c.routes.close()
 	c.replies.close()
 	c.workers.Wait()
+	if c.tls != nil {
+		_ = c.tls.CloseWrite() // the client may have gone
+	}
 	c.socket.close()
 }
 
@@ -113,7 +128,10 @@ func (c *conn) readCommands(magic string) error {
 	if magic != wire.Magic {
 		return wire.Errorf(wire.BadProtocol, "the connection began with %q, not %q", magic, wire.Magic)
 	}
-	for {
+	if err := c.greet(); err != nil {
+		return err
+	}
+	for c.expelled.Load() == nil {
 		if _, err := c.in.Peek(1); err != nil {
 			return err
 		}
@@ -123,6 +141,7 @@ func (c *conn) readCommands(magic string) error {
 			return err
 		}
 	}
+	return nil
 }
 
 func endOfInput(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
@@ -143,71 +162,4 @@ func (c *conn) readWords() ([][]byte, error) {
 		}
 	}
 	return c.words, nil
-}
-
-func (c *conn) command() error {
-	if c.sub != nil && !c.hexIDs {
-		if handled, err := c.binaryAnswer(); handled || err != nil {
-			return err
-		}
-	}
-	words, err := c.readWords()
-	if err != nil {
-		return err
-	}
-	verb, args := words[0], words[1:]
-	if string(verb) != verbFin {
-		c.passFins()
-	}
-	switch string(verb) {
-	case verbFin:
-		return c.hexAnswer(verbFin, args)
-	case verbReq:
-		return c.hexAnswer(verbReq, args)
-	case verbTouch:
-		return c.hexAnswer(verbTouch, args)
-	case "RDY":
-		return c.ready(args)
-	case "NOP":
-		return nil
-	case "PUB":
-		return c.publish(form{verb: "PUB"}, args)
-	case "MPUB":
-		return c.publish(form{verb: "MPUB", multi: true}, args)
-	case "PUB_TRACE":
-		return c.publish(form{verb: "PUB_TRACE", trace: true}, args)
-	case "MPUB_TRACE":
-		return c.publish(form{verb: "MPUB_TRACE", trace: true, multi: true}, args)
-	case "PUB_EXT":
-		return c.publish(form{verb: "PUB_EXT", headers: true}, args)
-	case "MPUB_EXT":
-		return c.publish(form{verb: "MPUB_EXT", headers: true, multi: true}, args)
-	case "DPUB":
-		return c.publishDelayed(args)
-	case "IDENTIFY":
-		return c.identify()
-	case "AUTH":
-		return wire.Errorf(wire.AuthDisabled, "this broker takes no credentials")
-	case verbSub, verbSubOrdered, verbSubAdvanced:
-		return c.subscribeStock(string(verb), args)
-	case "CLS":
-		return c.startClose()
-	case "INTERNAL_CREATE_TOPIC":
-		return c.createTopic(args)
-	}
-	if c.dialect == native {
-		switch string(verb) {
-		case wire.CmdPubBatch:
-			return c.publishBatch(args)
-		case wire.CmdFinBatch:
-			return c.finishBatch()
-		case wire.CmdReject:
-			return c.reject()
-		case wire.CmdRoute:
-			return c.route(args)
-		case wire.CmdSubBatch:
-			return c.subscribeBatch(args)
-		}
-	}
-	return wire.Errorf(wire.Invalid, "invalid command %.40q", verb)
 }

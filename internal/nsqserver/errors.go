@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"example.com/strand/internal/admin"
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
@@ -16,12 +17,16 @@ type errorStyle struct {
 	dialect  dialect
 	fallback wire.Code // for an error that has no code of its own
 	brittle  bool      // the client cannot go on after any error
+	topic    string    // a full name, which the client knows by its local one
 }
 
 func (c *conn) style(fallback wire.Code) errorStyle {
 	// pynsq fails every pending publish on one error, and would then match their answers to later ones.
-	return errorStyle{c.dialect, fallback, strings.HasPrefix(c.client.UserAgent, "pynsq")}
+	return errorStyle{c.dialect, fallback, strings.HasPrefix(c.client.UserAgent, "pynsq"), c.topic.full}
 }
+
+// never follows every dialect.
+const never = native + 1
 
 var codes = []struct {
 	err  error
@@ -29,6 +34,11 @@ var codes = []struct {
 	from dialect // earlier dialects do not know the code, and look further
 	open dialect // the connection closes in earlier dialects
 }{
+	{auth.ErrNoCredentials, wire.AuthFirst, classic, never},
+	{auth.ErrBadLogin, wire.AuthFailed, classic, never},
+	{auth.ErrUnavailable, wire.AuthError, classic, never},
+	{auth.ErrForbidden, wire.Unauthorized, classic, native},
+	{catalog.ErrVhostNotFound, wire.Unauthorized, classic, never},
 	{broker.ErrBadTopic, wire.BadTopic, classic, native},
 	{broker.ErrBadChannel, wire.BadChannel, classic, native},
 	{broker.ErrBadPartition, wire.BadPartition, classic, native},
@@ -66,7 +76,8 @@ func (s errorStyle) refusal(err error) (refusal *wire.Error, fatal bool) {
 			break
 		}
 	}
-	return &wire.Error{Code: code, Text: err.Error()}, s.dialect < open || s.brittle
+	text := strings.ReplaceAll(err.Error(), s.topic, message.LocalName(s.topic))
+	return &wire.Error{Code: code, Text: text}, s.dialect < open || s.brittle
 }
 
 // refuse answers a command that failed. It returns the refusal if that ends the connection.

@@ -1,12 +1,8 @@
 package nsqserver
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/json"
-	"errors"
-	"io"
-	"net"
 	"time"
 
 	"example.com/strand/internal/filter"
@@ -36,7 +32,7 @@ func (c *conn) identify() error {
 	if err := json.Unmarshal(body, &id); err != nil {
 		return wire.Errorf(wire.BadBody, "IDENTIFY is not the JSON expected: %v", err)
 	}
-	if err := c.checkIdentify(&id); err != nil {
+	if err := cmp.Or(c.checkWayIn(&id), c.checkIdentify(&id)); err != nil {
 		return err
 	}
 	if err := c.noteSelection(&id); err != nil {
@@ -63,32 +59,16 @@ func (c *conn) identify() error {
 	if features.Snappy && features.Deflate {
 		return wire.Errorf(wire.IdentifyFailed, "cannot enable both deflate and snappy")
 	}
-	if err := c.replyJSON(features); err != nil || !features.Snappy && !features.Deflate {
-		return err
+	if features.TLSv1 && (c.tls != nil || c.settled()) {
+		return wire.Errorf(wire.Invalid, "TLS starts once, and before AUTH or any publish")
 	}
-
-	c.replies.drain()
-	in, out, err := features.Compress(c.in, c.socket)
-	if err != nil {
-		return wire.Errorf(wire.IdentifyFailed, "%v", err)
+	if err = c.replyJSON(features); err == nil && features.TLSv1 {
+		err = c.startTLS()
 	}
-	c.in, c.client.Snappy, c.client.Deflate = bufio.NewReaderSize(decompressed{in}, readBufferBytes), features.Snappy, features.Deflate
-	c.writeMu.Lock()
-	c.out = out
-	c.writeMu.Unlock()
-	c.replies.add(reply{data: wire.OK})
-	return nil
-}
-
-// decompressed tells the client why its stream cannot be read, unless the socket is the cause.
-type decompressed struct{ io.Reader }
-
-func (d decompressed) Read(p []byte) (int, error) {
-	n, err := d.Reader.Read(p)
-	if _, network := errors.AsType[net.Error](err); err != nil && !network && !endOfInput(err) {
-		err = wire.Errorf(wire.Invalid, "cannot decompress the input: %v", err)
+	if err == nil && (features.Snappy || features.Deflate) {
+		err = c.startCompression(features)
 	}
-	return n, err
+	return err
 }
 
 func (c *conn) sawPartitioned() { c.dialect = max(c.dialect, partitioned) }
@@ -144,6 +124,7 @@ func (c *conn) features(id *wire.Identify) *wire.Features {
 	f := &wire.Features{
 		MaxRdyCount: c.limits.MaxRdyCount, Version: c.config.Version, SampleRate: id.SampleRate, DesiredTag: c.client.Tag,
 		MaxMsgTimeout: c.limits.MaxMsgTimeout.Milliseconds(), MsgTimeout: cmp.Or(id.MsgTimeout, c.limits.MsgTimeout.Milliseconds()),
+		TLSv1: id.TLSv1 && c.config.TLS != nil, AuthRequired: c.who == nil,
 		Snappy: id.Snappy && c.config.Snappy, Deflate: id.Deflate && c.config.Deflate,
 		DeflateLevel: min(cmp.Or(max(id.DeflateLevel, 0), 6), c.config.MaxDeflateLevel), MaxDeflateLevel: c.config.MaxDeflateLevel,
 		OutputBufferSize: hint(id.OutputBufferSize, 16384, 64, 65536), OutputBufferTimeout: hint(id.OutputBufferTimeout, 250, 1, 30000),

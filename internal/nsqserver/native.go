@@ -1,7 +1,6 @@
 package nsqserver
 
 import (
-	"context"
 	"fmt"
 	"io"
 
@@ -38,9 +37,9 @@ func (c *conn) publishBatch(args [][]byte) error {
 	if err != nil {
 		return wire.Errorf(wire.BadBody, "%v", err)
 	}
-	t, err := c.broker.Topic(context.Background(), c.topic, broker.Refuse)
+	t, err := c.writable()
 	if err == nil && (route.Topic() != uint64(t.Spec().ID) || batch.Width == 0) {
-		err = fmt.Errorf("%w: the route to %s is out of date", catalog.ErrTopicNotFound, c.topic)
+		err = fmt.Errorf("%w: the route to %s is out of date", catalog.ErrTopicNotFound, c.topic.local)
 	}
 	if err != nil {
 		return c.refuse(wire.PubFailed, err)

@@ -3,7 +3,6 @@ package nsqserver
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -122,7 +121,7 @@ func (c *conn) publish(f form, args [][]byte) error {
 
 	answer.bytes = len(batch.Records)
 	slot := c.replies.add(answer)
-	return refuseIn(slot, c.publisher.Publish(context.Background(), c.topic, number, batch, slot))
+	return refuseIn(slot, c.store(number, batch, slot))
 }
 
 // errRefused ends a connection whose refusal is already queued.

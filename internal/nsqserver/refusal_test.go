@@ -29,7 +29,7 @@ func TestErrorsThatCloseInEveryDialect(t *testing.T) {
 		"binary noise":         {"", "\x00\xff\x1b\n", wire.Invalid, `\x00\xff\x1b`},
 		"endless line":         {"", strings.Repeat("A", 20<<10), wire.Invalid, "16384"},
 		"DPUB no delay":        {"", cmd("DPUB t", "x"), wire.Invalid, "delay"},
-		"AUTH":                 {"", cmd("AUTH", "secret"), wire.AuthDisabled, "credentials"},
+		"AUTH":                 {"", cmd("AUTH", "secret"), wire.AuthFailed, "wrong user or password"},
 		"IDENTIFY not JSON":    {"", identify(`{`), wire.BadBody, "JSON"},
 		"IDENTIFY wrong type":  {"", identify(`{"snappy":1}`), wire.BadBody, "snappy"},
 		"IDENTIFY empty":       {"", identify(""), wire.BadBody, "0 bytes"},

@@ -3,11 +3,13 @@ package nsqserver
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
 	"sync"
 
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
@@ -23,11 +25,8 @@ func (c *conn) route(args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	name := string(args[0])
-	t, err := c.broker.Topic(context.Background(), name, broker.OnDemand(message.AnyPartition, ordered))
-	if err == nil && ownHash && !t.Spec().OwnHash {
-		err = c.broker.Change(context.Background(), name, catalog.NoteOwnHash{Topic: name})
-	}
+	c.name(args[0])
+	t, err := c.routed(ordered, ownHash)
 	if err != nil {
 		return c.refuse(wire.CreateTopicFailed, err)
 	}
@@ -36,6 +35,31 @@ func (c *conn) route(args [][]byte) error {
 	// The reply waits its turn, so a push can overtake it.
 	c.replies.add(reply{data: string(encodeRoute(route)), written: func() { c.routes.assume(t, route) }})
 	return nil
+}
+
+// routed returns c.topic for ROUTE.
+func (c *conn) routed(ordered, ownHash bool) (t *broker.Topic, err error) {
+	if err = c.may(auth.Publish); errors.Is(err, auth.ErrForbidden) && !ownHash {
+		err = c.mayRoute(c.topic.local)
+	}
+	if err != nil {
+		return nil, err
+	}
+	ctx, name := context.Background(), c.topic.full
+	err = c.onDemand(message.AnyPartition, func(create bool) (err error) {
+		ifMissing := broker.Refuse
+		if create {
+			ifMissing = broker.OnDemand(message.AnyPartition, ordered)
+		}
+		t, err = c.broker.Topic(ctx, name, ifMissing)
+		return err
+	})
+	if err == nil && ownHash && !t.Spec().OwnHash {
+		if err = c.broker.Change(ctx, name, catalog.NoteOwnHash{Topic: name}); err == nil {
+			c.audit("topic/own_hash")
+		}
+	}
+	return t, err
 }
 
 func encodeRoute(route wire.Route) []byte {
@@ -53,7 +77,7 @@ func (s *Server) routeOf(t *broker.Topic) wire.Route {
 	spec, revision := t.SpecAt()
 	self := s.broker.Self().ID
 	r := wire.Route{
-		Topic: spec.Name, ID: wire.NewRouteID(uint64(spec.ID), len(spec.Partitions)), Revision: uint64(revision),
+		Topic: message.LocalName(spec.Name), ID: wire.NewRouteID(uint64(spec.ID), len(spec.Partitions)), Revision: uint64(revision),
 		Ordered: spec.Ordered, Extended: spec.Extended, Leaders: make([]string, len(spec.Partitions)),
 	}
 	r.Unshared = slices.ContainsFunc(spec.Channels, func(ch catalog.Channel) bool {
@@ -127,6 +151,9 @@ func (r *routes) assume(t *broker.Topic, route wire.Route) {
 // least. telling is held.
 func (r *routes) tell(t *broker.Topic, least catalog.Revision) {
 	route := r.c.routeOf(t)
+	if r.c.mayRoute(route.Topic) != nil {
+		return
+	}
 	r.mu.Lock()
 	told, watched := r.told[t]
 	news := watched && (told.Revision < uint64(least) || !alike(told, route))

@@ -1,6 +1,7 @@
 package nsqserver
 
 import (
+	"context"
 	"io"
 	"net"
 	"os"
@@ -20,6 +21,8 @@ const (
 // socket puts deadlines on a connection.
 type socket struct {
 	net.Conn
+	ctx    context.Context // ends with windDown
+	cancel context.CancelFunc
 	// Only the reading goroutine uses these.
 	patience   time.Duration // how long the client may be silent; zero for ever
 	beforeRead func()
@@ -60,6 +63,7 @@ func (s *socket) windDown() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closing = true
+	s.cancel()
 	_ = s.SetReadDeadline(time.Now())
 	_ = s.SetWriteDeadline(time.Now().Add(closeTimeout))
 }

@@ -2,7 +2,6 @@ package nsqserver
 
 import (
 	"bytes"
-	"context"
 	"strconv"
 
 	"example.com/strand/internal/broker"
@@ -57,6 +56,7 @@ func cutStart(args [][]byte) (rest [][]byte, start message.Start, err error) {
 	return args[:3], start, nil
 }
 
+// subscribe takes a request whose topic is as the client named it.
 func (c *conn) subscribe(req broker.Request, out outlet) error {
 	if c.sub != nil {
 		return wire.Errorf(wire.Invalid, "the connection has already subscribed")
@@ -66,8 +66,9 @@ func (c *conn) subscribe(req broker.Request, out outlet) error {
 	}
 	client := c.client
 	req.Timeout, req.Client, req.Tag, req.Filter = c.session.msgTimeout, &client, client.Tag, c.session.filter
+	c.name([]byte(req.Topic))
 	style := c.style(wire.SubFailed)
-	sub, err := c.broker.Subscribe(context.Background(), req)
+	sub, err := c.attach(req)
 	if err != nil {
 		refusal, _ := style.refusal(err)
 		return refusal
@@ -76,7 +77,7 @@ func (c *conn) subscribe(req broker.Request, out outlet) error {
 	c.replies.add(reply{data: wire.OK})
 	c.replies.drain() // no message may overtake the OK
 	c.workers.Go(func() {
-		stopped := c.deliver(sub, out, client.SampleRate, style)
+		stopped := c.deliver(sub, guarded{c, out}, client.SampleRate, style)
 		if close(c.delivered); !stopped {
 			return
 		}
@@ -86,6 +87,16 @@ func (c *conn) subscribe(req broker.Request, out outlet) error {
 		}
 	})
 	return nil
+}
+
+// guarded sends nothing that was fetched after the right to it was lost, however late the guard tells of that.
+type guarded struct {
+	c *conn
+	outlet
+}
+
+func (g guarded) send(runs []message.Run, withdrawn []message.Partition) bool {
+	return g.c.review() && g.outlet.send(runs, withdrawn)
 }
 
 func (c *conn) ready(args [][]byte) error {

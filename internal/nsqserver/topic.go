@@ -3,8 +3,10 @@ package nsqserver
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strconv"
 
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
@@ -16,14 +18,22 @@ func (c *conn) target(verb string, args [][]byte) (message.Partition, error) {
 	if len(args) == 0 {
 		return 0, wire.Errorf(wire.Invalid, "%s needs a topic", verb)
 	}
-	if c.topic != string(args[0]) {
-		c.topic = string(args[0])
+	number, err := c.partition(args[1:])
+	if err != nil {
+		return 0, err
+	}
+	// If a refusal would end the connection, the body need not be read.
+	if c.name(args[0]); c.dialect != native {
+		if err := c.may(auth.Publish); err != nil {
+			refusal, _ := c.style(wire.PubFailed).refusal(err)
+			return 0, refusal
+		}
 	}
 	if c.publisher == nil {
 		client := c.client
 		c.publisher = c.broker.NewPublisher(&client)
 	}
-	return c.partition(args[1:])
+	return number, nil
 }
 
 // partition reads an optional partition argument.
@@ -49,9 +59,15 @@ func (c *conn) createTopic(args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	cmd := broker.NewTopic(string(args[0]))
+	c.name(args[0])
+	if err := c.may(auth.Configure); err != nil {
+		return c.refuse(wire.CreateTopicFailed, err)
+	}
+	cmd := broker.NewTopic(c.topic.full)
 	cmd.Partitions, cmd.Extended = max(int(number)+1, 1), len(args) < 3 || string(args[2]) != "false"
-	err = c.broker.CreateTopic(context.Background(), cmd)
+	if err = c.broker.CreateTopic(context.Background(), cmd); err == nil {
+		c.audit("topic/create", slog.Int("partitions", cmd.Partitions))
+	}
 	if t := c.broker.Catalog().Topic(cmd.Name); errors.Is(err, catalog.ErrTopicExists) && t != nil && len(t.Partitions) >= cmd.Partitions {
 		err = nil
 	}

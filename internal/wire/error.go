@@ -18,7 +18,6 @@ const (
 	BadMessage           Code = "E_BAD_MESSAGE"
 	BadBody              Code = "E_BAD_BODY"
 	IdentifyFailed       Code = "E_IDENTIFY_FAILED"
-	AuthDisabled         Code = "E_AUTH_DISABLED"
 	FinFailed            Code = "E_FIN_FAILED"
 	ReqFailed            Code = "E_REQ_FAILED"
 	TouchFailed          Code = "E_TOUCH_FAILED"

@@ -35,10 +35,12 @@ func (c *Config) admit(o Origin) (identity, error) {
 	return identity{}, fmt.Errorf("%w: %s; %s", ErrNoCredentials, why, seeDocs)
 }
 
+func (c *Config) takesSecrets(a *catalog.Access) bool { return a.HasUsers() || len(c.Servers) > 0 }
+
 // mayDiscover lets anyone find nodes once there is a way in for remote
 // clients, because stock consumers send no credentials when they look.
 func (c *Config) mayDiscover(a *catalog.Access, o Origin) error {
-	if a.HasUsers() || len(c.Servers) > 0 || len(c.Anonymous) > 0 {
+	if c.takesSecrets(a) || len(c.Anonymous) > 0 {
 		return nil
 	}
 	_, err := c.admit(o)

@@ -61,5 +61,8 @@ func (g *Guard) Close() {
 	g.servers.client.CloseIdleConnections()
 }
 
+// TakesSecrets reports whether there is a user or an auth server, without which no secret lets a remote client in.
+func (g *Guard) TakesSecrets() bool { return g.config.takesSecrets(g.catalog.Access()) }
+
 // MayDiscover returns an error unless a client with no credentials may be told where a topic's nodes are.
 func (g *Guard) MayDiscover(o Origin) error { return g.config.mayDiscover(g.catalog.Access(), o) }

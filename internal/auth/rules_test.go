@@ -69,7 +69,9 @@ func TestDiscovery(t *testing.T) {
 	r := newRig(t, Config{})
 	is(t, r.MayDiscover(local), nil)
 	is(t, r.MayDiscover(remote), ErrNoCredentials)
+	equal(t, r.TakesSecrets(), false)
 	is(t, r.staffed().MayDiscover(remote), nil)
+	equal(t, r.TakesSecrets(), true)
 	is(t, newRig(t, Config{Anonymous: office}).MayDiscover(from("198.51.100.1")), nil)
 	is(t, newRig(t, Config{Servers: []string{"127.0.0.1:1"}}).MayDiscover(remote), nil)
 }

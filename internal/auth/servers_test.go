@@ -20,7 +20,7 @@ const goodAnswer = `{"ttl":60,"identity":"billing","identity_url":"http://id.exa
 	{"topic":"","channels":["^tap$"],"permissions":["subscribe"]}]}`
 
 func answering(body string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, body) }
+	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }
 }
 
 func failing(status int) http.HandlerFunc {
@@ -55,7 +55,7 @@ func TestServerRequests(t *testing.T) {
 		var posted url.Values
 		_ = json.NewDecoder(r.Body).Decode(&posted)
 		asked <- strings.TrimSpace(fmt.Sprintln(r.Method, r.URL, r.Header.Get("Content-Type"), posted.Encode()))
-		io.WriteString(w, goodAnswer)
+		_, _ = io.WriteString(w, goodAnswer)
 	})
 	const fields = "common_name=app&remote_ip=192.0.2.1&secret=shop%2Fx%3A%26+y&tls=true"
 	for want, config := range map[string]Config{
@@ -141,7 +141,7 @@ func TestHangingServersAreLeftBehind(t *testing.T) {
 			if r.URL.Host != "d" {
 				<-r.Context().Done()
 			}
-			io.WriteString(w, goodAnswer)
+			_, _ = io.WriteString(w, goodAnswer)
 		}, "a", "b", "c", "d")
 		began := time.Now()
 		is(t, r.attempt(remote, "sesame"), ErrUnavailable)
@@ -190,7 +190,7 @@ func TestGrantIsRememberedForItsOrigin(t *testing.T) {
 				w.WriteHeader(http.StatusForbidden)
 			}
 			time.Sleep(time.Millisecond)
-			io.WriteString(w, goodAnswer)
+			_, _ = io.WriteString(w, goodAnswer)
 		}, "a")
 		secure := Origin{Addr: remote.Addr, TLS: true}
 		r.login(secure, "token")

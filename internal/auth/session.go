@@ -2,6 +2,7 @@ package auth
 
 import (
 	"cmp"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 
@@ -86,6 +87,9 @@ func (s *Session) May(n Need) error {
 	if err := id.may(access, n); err != nil {
 		return err
 	}
-	s.memo.Store(&memo{access, id, slices.Concat([]Need{n}, known[:min(len(known), memoNeeds-1)])})
+	// Replacing a memo costs more than deciding, so a client that goes round many topics seldom does.
+	if len(known) < memoNeeds || rand.N(32) == 0 {
+		s.memo.Store(&memo{access, id, slices.Concat([]Need{n}, known[:min(len(known), memoNeeds-1)])})
+	}
 	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
 // ballast is never touched, so it takes no memory. It counts as live heap.
@@ -24,4 +26,7 @@ func tuneRuntime() {
 		debug.SetGCPercent(20)
 		runtime.KeepAlive(ballast)
 	}
+	// Collect harder rather than be killed. The rest of a cgroup's cap is for the
+	// kernel's buffers. It fails where there are no cgroups, and so no cap.
+	_, _ = memlimit.Set(memlimit.WithRatio(0.8))
 }

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"example.com/strand/internal/quota"
 )
 
 const (
@@ -26,16 +28,20 @@ const (
 // Server serves a handler, and drops clients that stall.
 type Server struct {
 	http  http.Server
+	quota *quota.Node
 	abort context.CancelFunc
 	conns sync.WaitGroup
 }
 
-// NewServer returns a server for h.
-func NewServer(h http.Handler, logger *slog.Logger) *Server {
+// NewServer returns a server for h, whose clients share node's quotas.
+func NewServer(h http.Handler, node *quota.Node, logger *slog.Logger) *Server {
 	ctx, abort := context.WithCancel(context.Background())
-	s := &Server{abort: abort}
+	s := &Server{quota: node, abort: abort}
 	s.http = http.Server{
-		Handler:           h,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			clientOf(r).begin(w)
+			h.ServeHTTP(w, r)
+		}),
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       readTimeout,
 		WriteTimeout:      writeTimeout,
@@ -43,23 +49,34 @@ func NewServer(h http.Handler, logger *slog.Logger) *Server {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ConnState:         s.track,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			c := clientAt(conn)
+			c.ctx = context.WithValue(ctx, clientKey{}, c)
+			return c.ctx
+		},
+		ConnState: s.track,
 	}
 	return s
 }
 
-func (s *Server) track(_ net.Conn, state http.ConnState) {
-	switch state {
+func clientAt(conn net.Conn) *client { return conn.(interface{ base() *client }).base() }
+
+func (s *Server) track(conn net.Conn, state http.ConnState) {
+	switch c := clientAt(conn); state {
 	case http.StateNew:
 		s.conns.Add(1)
+	case http.StateIdle:
+		c.settle()
 	case http.StateClosed, http.StateHijacked:
+		c.settle()
+		c.seat.Leave()
 		s.conns.Done()
 	}
 }
 
 // Serve answers requests on l. It returns nil after Close.
 func (s *Server) Serve(l net.Listener) error {
-	if err := s.http.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+	if err := s.http.Serve(clients{l, s.quota}); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil

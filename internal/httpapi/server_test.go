@@ -12,6 +12,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"example.com/strand/internal/quota"
 )
 
 // pipes is a listener on which fake time passes.
@@ -28,7 +30,13 @@ func (p pipes) Addr() net.Addr { return &net.TCPAddr{} }
 
 // serveOne serves h to a single client, which has sent request.
 func serveOne(t *testing.T, h http.HandlerFunc, request string) (*Server, net.Conn) {
-	s, l := NewServer(h, slog.New(slog.DiscardHandler)), make(pipes)
+	admitted := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := seat(r); err != nil {
+			t.Error(err)
+		}
+		h(w, r)
+	})
+	s, l := NewServer(admitted, quota.New(quota.DefaultConfig()), slog.New(slog.DiscardHandler)), make(pipes)
 	go func() {
 		if err := s.Serve(l); err != nil {
 			t.Error(err)

@@ -1,6 +1,11 @@
 package nsqserver
 
-import "example.com/strand/internal/wire"
+import (
+	"bytes"
+
+	"example.com/strand/internal/quota"
+	"example.com/strand/internal/wire"
+)
 
 // readSize reads the size of a body, refusing one that is out of range before any of it is read.
 func (c *conn) readSize(verb string, limit int, code wire.Code) (int, error) {
@@ -17,7 +22,92 @@ func (c *conn) borrowBody(verb string, limit int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return wire.Borrow(c.in, size)
+	if size <= c.in.Size() {
+		return wire.Borrow(c.in, size)
+	}
+	body := intake{c: c, announced: size, limit: size}
+	defer body.release()
+	return body.own(size)
+}
+
+// intake is a body on its way in, and its share of the node's memory.
+type intake struct {
+	c                *conn
+	announced, limit int // a client may misstate the size of an MPUB
+	read, reserved   int
+}
+
+// borrow reads the next n bytes, which are valid until the next read.
+func (b *intake) borrow(n int) ([]byte, error) {
+	if n > b.c.in.Size() {
+		return b.own(n)
+	}
+	if err := b.reserve(n); err != nil {
+		return nil, err
+	}
+	return wire.Borrow(b.c.in, n)
+}
+
+// own reads the next n bytes into new memory.
+func (b *intake) own(n int) ([]byte, error) {
+	if err := b.reserve(n); err != nil {
+		return nil, err
+	}
+	if n <= quota.SmallBytes {
+		arrived, err := wire.Borrow(b.c.in, n)
+		return bytes.Clone(arrived), err
+	}
+	return quota.Append(nil, b.c.in, n)
+}
+
+// reserve waits until the next n bytes may be read.
+func (b *intake) reserve(n int) error {
+	c := b.c
+	b.read += n
+	// Asking as soon as it is plain that the body is large saves growing its memory twice.
+	if b.read <= max(b.reserved, quota.SmallBytes) && (b.reserved > 0 || min(b.announced, c.in.Buffered()) <= quota.SmallBytes) {
+		return nil
+	}
+	if _, err := c.in.Peek(min(n, quota.SmallBytes)); err != nil {
+		return err
+	}
+	want := b.announced
+	if b.read > want {
+		want = b.limit // the clock may be running, so a circle of such waits is cut
+	}
+	c.replies.awaitRoom() // or one that reads no replies would hold its share for good
+	more := want - b.reserved
+	if b.reserved = want; c.socket.receiving.Take(more) != nil {
+		return c.socket.endingOr(nil)
+	}
+	c.socket.receiving.StartClock()
+	return nil
+}
+
+// makeRoom returns records with room for n more bytes, and for as much of the rest as is paid for.
+func (b *intake) makeRoom(records []byte, n int) []byte {
+	const recordOverhead = 16
+	paid := b.reserved
+	if b.announced <= quota.SmallBytes {
+		paid = max(paid, b.announced)
+	}
+	return quota.Grow(records, n, paid+recordOverhead-len(records))
+}
+
+// arrived says that the client has sent it all. Any further wait is the node's.
+func (b *intake) arrived() {
+	if b.c.socket.receiving.Trust(); b.reserved > 0 {
+		b.c.socket.receiving.StopClock()
+	}
+}
+
+// release may be called again.
+func (b *intake) release() {
+	if b.reserved > 0 {
+		b.c.socket.receiving.StopClock()
+		b.c.socket.receiving.Give(b.reserved)
+		b.reserved = 0
+	}
 }
 
 // write sends frames. If it cannot, the connection ends.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.com/strand/internal/auth"
+	"example.com/strand/internal/quota"
 )
 
 // Config is what the door lets a client negotiate. Start from DefaultConfig.
@@ -15,11 +16,12 @@ type Config struct {
 	MaxDeflateLevel      int
 
 	Guard       *auth.Guard // must be set
+	Quota       *quota.Node // must be set
 	TLS         *tls.Config // nil offers no TLS
 	TLSRequired bool
 }
 
-// DefaultConfig returns the defaults, with no Version or Guard.
+// DefaultConfig returns the defaults, with no Version, Guard or Quota.
 func DefaultConfig() Config {
 	return Config{MaxHeartbeatInterval: time.Minute, Snappy: true, Deflate: true, MaxDeflateLevel: 6}
 }

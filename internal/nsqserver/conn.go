@@ -3,11 +3,9 @@ package nsqserver
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"crypto/tls"
 	"errors"
 	"io"
-	"net"
 	"sync"
 	"time"
 
@@ -63,14 +61,13 @@ type conn struct {
 	pace      pace
 }
 
-func newConn(s *Server, netConn net.Conn) *conn {
-	c := &conn{Server: s, socket: &socket{Conn: netConn}}
-	c.socket.ctx, c.socket.cancel = context.WithCancel(context.Background())
+func newConn(s *Server, socket *socket) *conn {
+	c := &conn{Server: s, socket: socket}
 	c.socket.beforeRead = c.beforeRead
 	c.in, c.out = bufio.NewReaderSize(c.socket, readBufferBytes), c.socket
-	c.client = broker.Client{RemoteAddress: netConn.RemoteAddr().String(), Connected: s.limits.Wall(), Revision: s.broker.Catalog().Revision()}
+	c.client = broker.Client{RemoteAddress: socket.RemoteAddr().String(), Connected: s.limits.Wall(), Revision: s.broker.Catalog().Revision()}
 	c.routes.c = c
-	c.replies.init()
+	c.replies.init(socket.unconfirmed)
 	return c
 }
 

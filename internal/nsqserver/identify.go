@@ -56,6 +56,7 @@ func (c *conn) identify() error {
 		return nil
 	}
 	features := c.features(&id)
+	c.affordCompression(features)
 	if features.Snappy && features.Deflate {
 		return wire.Errorf(wire.IdentifyFailed, "cannot enable both deflate and snappy")
 	}

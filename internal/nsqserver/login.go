@@ -33,7 +33,10 @@ func (c *conn) greet() error {
 		c.origin.TLS, c.origin.CommonName = true, verifiedName(c.tls.ConnectionState())
 	}
 	c.who, c.stranger = c.config.Guard.Login(c.socket.ctx, c.origin, "")
-	return nil
+	if c.who == nil || c.lacksTLS() {
+		return nil
+	}
+	return c.socket.admit()
 }
 
 func verifiedName(state tls.ConnectionState) string {
@@ -49,7 +52,7 @@ func (c *conn) checkWayIn(id *wire.Identify) error {
 	switch {
 	case c.lacksTLS() && (!id.TLSv1 || !id.FeatureNegotiation):
 		return errTLSRequired
-	case c.who == nil && c.config.Guard.MayDiscover(c.origin) != nil:
+	case c.who == nil && !c.config.Guard.TakesSecrets():
 		return dismissal(c.stranger)
 	}
 	return nil
@@ -75,7 +78,7 @@ func (c *conn) authenticate(args [][]byte) error {
 	c.replies.beatEvery(0) // a stock client would take one for the answer
 	defer c.setHeartbeat(c.session.heartbeat)
 	if c.who, err = c.config.Guard.Login(c.socket.ctx, c.origin, auth.Secret(secret)); err != nil {
-		return dismissal(err)
+		return c.socket.endingOr(dismissal(err))
 	}
 	if err := c.settle(); err != nil {
 		return err
@@ -99,22 +102,30 @@ func (c *conn) settle() (err error) {
 		return dismissal(err)
 	}
 	c.client.AuthIdentity, c.client.AuthIdentityURL = c.who.Name(), c.who.IdentityURL()
-	return nil
+	return c.socket.admit()
 }
 
 // review ends the connection if the client may no longer have it, or its
 // subscription, and reports whether it may. It never waits.
 func (c *conn) review() bool {
 	var err error
-	if need := c.consuming.Load(); need != nil {
+	need := c.consuming.Load()
+	if need != nil {
 		err = c.who.May(*need)
 	} else {
 		err = c.who.Err()
 	}
-	if err != nil && c.expelled.CompareAndSwap(nil, dismissal(err)) {
+	if err == nil {
+		return true
+	}
+	refusal := dismissal(err)
+	if need == nil && refusal.Code == wire.Unauthorized {
+		refusal.Code = wire.AuthFailed // a producer would take the other for the answer to one publish
+	}
+	if c.expelled.CompareAndSwap(nil, refusal) {
 		c.socket.windDown()
 	}
-	return err == nil
+	return false
 }
 
 // dismissal translates an error of the guard's that ends the connection.

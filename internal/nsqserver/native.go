@@ -2,7 +2,6 @@ package nsqserver
 
 import (
 	"fmt"
-	"io"
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
@@ -29,10 +28,13 @@ func (c *conn) publishBatch(args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	body := make([]byte, size) // these bytes go on to the log and to consumers
-	if _, err := io.ReadFull(c.in, body); err != nil {
+	in := intake{c: c, announced: size, limit: size}
+	defer in.release()
+	body, err := in.own(size) // these bytes go on to the log and to consumers
+	if err != nil {
 		return err
 	}
+	in.arrived()
 	route, batch, err := wire.ParseBatch(body)
 	if err != nil {
 		return wire.Errorf(wire.BadBody, "%v", err)
@@ -42,6 +44,7 @@ func (c *conn) publishBatch(args [][]byte) error {
 		err = fmt.Errorf("%w: the route to %s is out of date", catalog.ErrTopicNotFound, c.topic.local)
 	}
 	if err != nil {
+		in.release()
 		return c.refuse(wire.PubFailed, err)
 	}
 	slot := c.replies.add(reply{wantReceipt: true, waiting: true, bytes: size, style: c.style(wire.PubFailed)})

@@ -71,9 +71,12 @@ func (c *conn) publish(f form, args [][]byte) error {
 	}
 	answer := reply{data: wire.OK, wantReceipt: f.trace, waiting: true, style: c.style(wire.PubFailed)}
 	var batch message.Batch
+	body := intake{c: c}
+	defer body.release()
 	var invalid error // the whole body is read first, so that the connection can go on
 	add := func(payload []byte) {
 		r, err := f.decode(payload)
+		batch.Records = body.makeRoom(batch.Records, r.Size())
 		batch.Add(&r)
 		if invalid = cmp.Or(invalid, err); !f.multi {
 			answer.trace = r.TraceID
@@ -95,13 +98,12 @@ func (c *conn) publish(f form, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	const recordOverhead = 16
-	batch.Records = make([]byte, 0, size+recordOverhead)
+	body.announced, body.limit = size, limit
 	if f.multi {
-		err = wire.ReadMultiBody(c.in, limit, maxPayload, add)
+		err = wire.BorrowMultiBody(body.borrow, limit, maxPayload, add)
 	} else {
 		var payload []byte
-		if payload, err = wire.Borrow(c.in, size); err == nil {
+		if payload, err = body.borrow(size); err == nil {
 			add(payload)
 		}
 	}
@@ -113,14 +115,17 @@ func (c *conn) publish(f form, args [][]byte) error {
 	case err != nil:
 		return err
 	case invalid != nil:
+		body.release()
 		return c.refuse(answer.style.fallback, invalid)
 	}
-	if size > 4*len(batch.Records) {
+	body.arrived()
+	if cap(batch.Records) > 4*len(batch.Records)+64 {
 		batch.Records = bytes.Clone(batch.Records) // an overstated size must not pin memory
 	}
 
-	answer.bytes = len(batch.Records)
+	answer.bytes = cap(batch.Records)
 	slot := c.replies.add(answer)
+	body.release()
 	return refuseIn(slot, c.store(number, batch, slot))
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/quota"
 	"example.com/strand/internal/wire"
 )
 
@@ -13,6 +14,12 @@ const (
 	maxUnanswered      = 4096
 	maxUnansweredBytes = 8 << 20
 )
+
+// maxReplyWrite is when a write of replies is long enough. Its buffer stays with the connection.
+const maxReplyWrite = 4 << 10
+
+// slots is shared, so that a connection keeps none after a burst.
+var slots = sync.Pool{New: func() any { return new(reply) }}
 
 // reply is the answer to one command. It is a refusal if that is set, else a
 // receipt if one is wanted, else data.
@@ -34,8 +41,15 @@ type reply struct {
 	next  *reply
 }
 
+// weight is about the memory that a reply takes until it is written, its publish's bytes apart.
+func (r *reply) weight() int {
+	const slotBytes = 320
+	return slotBytes + len(r.data)
+}
+
 // Confirm completes the reply to a publish.
 func (r *reply) Confirm(receipt message.Receipt, err error) {
+	r.queue.account.Give(r.bytes)
 	if r.receipt = receipt; err != nil {
 		r.refusal, r.last = r.style.refusal(err)
 	}
@@ -65,12 +79,14 @@ func (r *reply) appendTo(dst []byte) []byte {
 // replies holds a connection's answers in the order of its commands, which is
 // all that clients match them by.
 type replies struct {
+	account *quota.Account
+
 	mu           sync.Mutex
 	sendable     sync.Cond
 	sent         sync.Cond
 	head, tail   *reply
-	free         *reply
 	count, bytes int  // include the replies being written
+	weight       int  // held of account
 	closed       bool // no more are coming
 	dead         bool // no more will be written
 
@@ -79,20 +95,36 @@ type replies struct {
 	beat      bool
 }
 
-func (q *replies) init() { q.sendable.L, q.sent.L = &q.mu, &q.mu }
+func (q *replies) init(account *quota.Account) {
+	q.account, q.sendable.L, q.sent.L = account, &q.mu, &q.mu
+}
 
-// add queues r, waiting for room, and returns it for a publish to confirm.
-func (q *replies) add(r reply) *reply {
+func (q *replies) full() bool {
+	return !q.dead && (q.count >= maxUnanswered || q.bytes >= maxUnansweredBytes)
+}
+
+// awaitRoom waits until the connection's own bounds allow another reply.
+func (q *replies) awaitRoom() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for !q.dead && (q.count >= maxUnanswered || q.bytes >= maxUnansweredBytes) {
+	for q.full() {
 		q.sent.Wait()
 	}
-	slot := q.free
-	if slot == nil {
-		slot = new(reply)
+}
+
+// add queues r, waiting for room on the node and the connection, and returns it for a publish to confirm.
+func (q *replies) add(r reply) *reply {
+	_ = q.account.Take(r.bytes + r.weight()) // a connection that is ending still answers what it has read
+	slot := slots.Get().(*reply)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for q.full() {
+		q.sent.Wait()
+	}
+	if q.dead {
+		q.account.Give(r.weight())
 	} else {
-		q.free = slot.next
+		q.weight += r.weight()
 	}
 	*slot, slot.queue = r, q
 	if q.head == nil {
@@ -157,27 +189,41 @@ func (c *conn) writeReplies() {
 		if q.beat {
 			frames, q.beat = wire.AppendFrame(frames, wire.FrameResponse, []byte(wire.Heartbeat)), false
 		}
-		count, bytes, last := 0, 0, false
+		count, bytes, weight, last := 0, 0, 0, false
 		var written []func()
-		for r := q.head; r != nil && !r.waiting && !last; r = q.head {
+		for r := q.head; r != nil && !r.waiting && !last && len(frames) < maxReplyWrite; r = q.head {
 			frames, last = r.appendTo(frames), r.last
-			count, bytes = count+1, bytes+r.bytes
+			count, bytes, weight = count+1, bytes+r.bytes, weight+r.weight()
 			if r.written != nil {
-				written, r.written = append(written, r.written), nil
+				written = append(written, r.written)
 			}
-			q.head, r.next, q.free = r.next, q.free, r
+			if q.head = r.next; q.head == nil {
+				q.tail = nil
+			}
+			*r = reply{}
+			slots.Put(r)
 		}
 		if len(frames) == 0 {
 			q.sendable.Wait()
 			continue
 		}
 		q.mu.Unlock()
+		q.account.StartClock()
 		ok := c.write(frames)
+		q.account.StopClock()
+		if cap(frames) > 2*maxReplyWrite {
+			frames = nil
+		}
 		for _, f := range written {
 			f()
 		}
 		q.mu.Lock()
 		q.count, q.bytes, q.dead = q.count-count, q.bytes-bytes, last || !ok
+		if q.dead {
+			weight = q.weight
+		}
+		q.weight -= weight
+		q.account.Give(weight)
 		q.sent.Broadcast()
 	}
 	c.socket.windDown()

@@ -61,15 +61,18 @@ func (s *Server) whileOpen(f func()) bool {
 	return !s.closed
 }
 
-func (s *Server) start(socket net.Conn) {
+func (s *Server) start(netConn net.Conn) {
+	socket := newSocket(netConn, s.config.Quota, s.limits.Logger)
 	c := newConn(s, socket)
 	if !s.whileOpen(func() {
 		s.conns[c] = struct{}{}
 		s.serving.Go(func() {
 			c.serve()
+			socket.seat.Leave()
 			s.whileOpen(func() { delete(s.conns, c) })
 		})
 	}) {
+		socket.seat.Leave()
 		_ = socket.Close()
 	}
 }

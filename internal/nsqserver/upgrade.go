@@ -15,7 +15,7 @@ import (
 func (c *conn) startTLS() error {
 	c.replies.drain()
 	secure := tls.Server(buffered{c.socket, c.in}, c.config.TLS)
-	ctx, cancel := context.WithTimeout(c.socket.ctx, defaultHeartbeat)
+	ctx, cancel := context.WithTimeout(c.socket.ctx, c.config.Quota.HandshakeTimeout())
 	defer cancel()
 	if err := secure.HandshakeContext(ctx); err != nil {
 		// The client could not read an error frame. TLS has sent it an alert, if one applies.

@@ -11,10 +11,9 @@ import (
 // How far a holder may fall behind while others wait. It shrinks, down to
 // leastPatience, as the queue grows.
 const (
-	trustedPatience = 10 * time.Second
-	trialPatience   = time.Second
-	leastPatience   = 250 * time.Millisecond
-	reviewInterval  = 50 * time.Millisecond
+	trialPatience  = time.Second
+	leastPatience  = 250 * time.Millisecond
+	reviewInterval = 50 * time.Millisecond
 )
 
 // standing is whether a connection has been seen to finish what it starts.
@@ -32,8 +31,9 @@ const (
 // A request is granted whole as soon as anything is left, so the limit can be
 // passed by one request, and none is too large.
 type Budget struct {
-	limit int64
-	made  time.Time
+	limit           int64
+	trustedPatience time.Duration
+	made            time.Time
 
 	mu        sync.Mutex
 	held      [standings]int64
@@ -54,8 +54,9 @@ type waiter struct {
 	place    *list.Element // nil once it has left the queue
 }
 
-// NewBudget returns a budget of so many bytes.
-func NewBudget(bytes int64) *Budget { return &Budget{limit: bytes, made: time.Now()} }
+func newBudget(bytes int64, trustedPatience time.Duration) *Budget {
+	return &Budget{limit: bytes, trustedPatience: trustedPatience, made: time.Now()}
+}
 
 // clock is monotonic, and never zero.
 func (b *Budget) clock() time.Duration { return time.Since(b.made) + 1 }
@@ -145,7 +146,7 @@ func (b *Budget) review() {
 
 // patience is not shortened for the trusted by a crowd of strangers.
 func (b *Budget) patience(s standing) time.Duration {
-	most, wanted := trustedPatience, b.wanted[trusted]
+	most, wanted := b.trustedPatience, b.wanted[trusted]
 	if s == onTrial {
 		most, wanted = trialPatience, wanted+b.wanted[onTrial]
 	}

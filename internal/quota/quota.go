@@ -54,8 +54,13 @@ type Node struct {
 func New(c Config) *Node {
 	const headersBytes, answersBytes = 32 << 20, 64 << 20
 	return &Node{
-		Headers: NewBudget(headersBytes), Answers: NewBudget(answersBytes),
-		Receiving: NewBudget(c.ReceivingBytes), Unconfirmed: NewBudget(c.UnconfirmedBytes), Sending: NewBudget(c.SendingBytes),
-		config: c, vacancy: make(chan struct{}, 1),
+		Headers: newBudget(headersBytes, 2*time.Second), Answers: newBudget(answersBytes, 2*time.Second),
+		Receiving: newBudget(c.ReceivingBytes, 5*time.Second), Unconfirmed: newBudget(c.UnconfirmedBytes, time.Second),
+		// A consumer that is at work on its messages may not read for a while.
+		Sending: newBudget(c.SendingBytes, 10*time.Second),
+		config:  c, vacancy: make(chan struct{}, 1),
 	}
 }
+
+// HandshakeTimeout is how long a door may give one step of a handshake.
+func (n *Node) HandshakeTimeout() time.Duration { return n.config.HandshakeTimeout }

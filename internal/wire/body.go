@@ -12,8 +12,9 @@ import (
 var ErrPayloadSize = errors.New("bad payload size")
 
 // ReadSize reads the signed size that precedes a body.
-func ReadSize(r *bufio.Reader) (int, error) {
-	b, err := Borrow(r, 4)
+func ReadSize(r *bufio.Reader) (int, error) { return sizeOf(Borrow(r, 4)) }
+
+func sizeOf(b []byte, err error) (int, error) {
 	if err != nil {
 		return 0, err
 	}
@@ -38,7 +39,12 @@ func Borrow(r *bufio.Reader, n int) ([]byte, error) {
 //
 // It goes by these sizes alone, because Java clients overstate the outer one.
 func ReadMultiBody(r *bufio.Reader, maxBody, maxPayload int, use func(payload []byte)) error {
-	count, err := ReadSize(r)
+	return BorrowMultiBody(func(n int) ([]byte, error) { return Borrow(r, n) }, maxBody, maxPayload, use)
+}
+
+// BorrowMultiBody is ReadMultiBody for a caller that has its own way to Borrow.
+func BorrowMultiBody(borrow func(n int) ([]byte, error), maxBody, maxPayload int, use func(payload []byte)) error {
+	count, err := sizeOf(borrow(4))
 	if err != nil {
 		return err
 	}
@@ -48,7 +54,7 @@ func ReadMultiBody(r *bufio.Reader, maxBody, maxPayload int, use func(payload []
 		return fmt.Errorf("%w: a count of %d messages is outside 1 to %d", ErrMalformed, count, left/leastBytes)
 	}
 	for i := range count {
-		size, err := ReadSize(r)
+		size, err := sizeOf(borrow(4))
 		if err != nil {
 			return err
 		}
@@ -58,7 +64,7 @@ func ReadMultiBody(r *bufio.Reader, maxBody, maxPayload int, use func(payload []
 		if left -= 4 + size; left < 0 {
 			return fmt.Errorf("%w: the messages come to more than %d bytes", ErrMalformed, maxBody)
 		}
-		payload, err := Borrow(r, size)
+		payload, err := borrow(size)
 		if err != nil {
 			return err
 		}

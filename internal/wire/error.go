@@ -35,14 +35,17 @@ const (
 	CreateTopicFailed    Code = "E_CREATE_TOPIC_FAILED"
 )
 
-// Codes that refuse a client. Each closes the connection, and the command was not carried out.
+// Codes that refuse a client. The command was not carried out, and the connection
+// closes, unless it is native and was refused one topic.
 const (
 	AuthFirst    Code = "E_AUTH_FIRST"   // it has not logged in
 	AuthFailed   Code = "E_AUTH_FAILED"  // its secret is wrong, or no longer holds
 	Unauthorized Code = "E_UNAUTHORIZED" // it lacks the right
 	// AuthError says nothing of the secret, and a later try may pass: the auth
-	// server is out, logins are being slowed, or the vhost has all its connections.
+	// server is out, or logins are being slowed.
 	AuthError Code = "E_AUTH_ERROR"
+	// TooManyConnections says that the node or the vhost is full, and a later try may pass.
+	TooManyConnections Code = "E_TOO_MANY_CONNECTIONS"
 )
 
 // Codes that only answer PUB_BATCH. The batch was not stored by this attempt.

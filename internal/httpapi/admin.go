@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
@@ -22,7 +23,7 @@ func (r *request) namesPartition() bool {
 // wholeTopic reads the topic of a call that acts on every partition, which a
 // caller who names one of several does not expect.
 func (a *lookupAPI) wholeTopic(r *request) string {
-	name := r.name("topic")
+	name := r.topic("topic")
 	if t := a.cluster.Catalog().Topic(name); t != nil && r.namesPartition() {
 		if count := len(t.Partitions); count > 1 {
 			r.refuse("partition", fmt.Sprintf("%s or left out (this call acts on all %d partitions)", allPartitions, count))
@@ -95,7 +96,9 @@ func (a *lookupAPI) createChannelAndTopic(r *request) error {
 	if !errors.Is(err, catalog.ErrTopicNotFound) || r.namesPartition() {
 		return err
 	}
-	err = a.cluster.CreateTopic(r.Context(), broker.NewTopic(r.name("topic")))
+	if err = r.may(auth.Create, r.name("topic")); err == nil {
+		err = a.cluster.CreateTopic(r.Context(), broker.NewTopic(r.topic("topic")))
+	}
 	if err != nil && !errors.Is(err, catalog.ErrTopicExists) {
 		return err
 	}
@@ -103,7 +106,7 @@ func (a *lookupAPI) createChannelAndTopic(r *request) error {
 }
 
 func (a *lookupAPI) createTopic(r *request) error {
-	cmd := broker.NewTopic(r.name("topic"))
+	cmd := broker.NewTopic(r.topic("topic"))
 	cmd.Partitions = r.integer("partition_num", cmd.Partitions, 1, message.MaxPartitions)
 	cmd.Replicas = r.replicas(len(a.cluster.Catalog().Nodes()))
 	cmd.MinInSync = r.count("min_in_sync")

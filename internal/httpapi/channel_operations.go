@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"example.com/strand/internal/admin"
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/partition"
@@ -32,32 +33,36 @@ type Operations interface {
 	Dispose(ctx context.Context, o admin.Origin, fate admin.Fate, ids []message.ID, from admin.Cursor) (int, admin.Cursor, error)
 }
 
-func (a *lookupAPI) routeOperations(r router) {
-	r.get("/channel/policy", a.policy)
-	r.post("/channel/policy", a.setPolicy)
-	r.get("/channel/filter", a.filter)
-	r.post("/channel/filter", a.setFilter)
-	r.post("/channel/setoffset", action(a.setOffset))
-	r.post("/channel/skip", a.onChannel(a.cluster.SkipChannel))
-	r.post("/channel/unskip", a.onChannel(a.cluster.UnskipChannel))
+func (a *lookupAPI) routeOperations(m *router) {
+	m.get("/channel/policy", toInspect, a.policy)
+	m.post("/channel/policy", toConfigure.and(a.mayDeadLetter), a.setPolicy)
+	m.get("/channel/filter", toInspect, a.filter)
+	m.post("/channel/filter", toConfigure, a.setFilter)
+	m.post("/channel/setoffset", toHandle, action(a.setOffset))
+	toPauseAndEmpty := toConfigure.and(toHandle.check)
+	m.post("/channel/skip", toPauseAndEmpty, a.onChannel(a.cluster.SkipChannel))
+	m.post("/channel/unskip", toPauseAndEmpty, a.onChannel(a.cluster.UnskipChannel))
 
-	r.get("/channel/inflight", a.waiting(admin.InFlight))
-	r.get("/channel/delayed", a.waiting(admin.Delayed))
-	r.post("/channel/delayed/release", a.steer(admin.Delayed, partition.Retry, "all"))
-	r.post("/channel/delayed/drop", a.steer(admin.Delayed, partition.Skip, "all"))
-	r.get("/channel/held", a.waiting(admin.Held))
-	r.post("/channel/held/retry", a.steer(admin.Held, partition.Retry, "key"))
-	r.post("/channel/held/skip", a.steer(admin.Held, partition.Skip, "key"))
-	r.post("/channel/held/deadletter", a.steer(admin.Held, partition.DeadLetter, "key"))
-	r.get("/channel/dead", a.deadLetters)
-	r.post("/channel/dead/resend", a.dispose(admin.Resend))
-	r.post("/channel/dead/drop", a.dispose(admin.Drop))
+	m.get("/channel/inflight", toRead, a.waiting(admin.InFlight))
+	m.get("/channel/delayed", toRead, a.waiting(admin.Delayed))
+	m.post("/channel/delayed/release", toHandle, a.steer(admin.Delayed, partition.Retry, "all"))
+	m.post("/channel/delayed/drop", toHandle, a.steer(admin.Delayed, partition.Skip, "all"))
+	m.get("/channel/held", toRead, a.waiting(admin.Held))
+	m.post("/channel/held/retry", toHandle, a.steer(admin.Held, partition.Retry, "key"))
+	m.post("/channel/held/skip", toHandle, a.steer(admin.Held, partition.Skip, "key"))
+	m.post("/channel/held/deadletter", toHandle, a.steer(admin.Held, partition.DeadLetter, "key"))
 
-	r.get("/messages", a.messages)
-	r.get("/message/get", a.getMessage)
-	r.post("/message/trace/enable", a.setTraced(true))
-	r.post("/message/trace/disable", a.setTraced(false))
-	r.get("/trace", a.timeline)
+	// A channel's letters are its own wherever it sent them, but dead_topic can name any topic.
+	toDispose := toHandle.and(onOptional("dead_topic", auth.Handle))
+	m.get("/channel/dead", toRead.and(onOptional("dead_topic", auth.Read)), a.deadLetters)
+	m.post("/channel/dead/resend", toDispose.and(toPublish.check), a.dispose(admin.Resend))
+	m.post("/channel/dead/drop", toDispose, a.dispose(admin.Drop))
+
+	m.get("/messages", toRead, a.messages)
+	m.get("/message/get", toRead, a.getMessage)
+	m.post("/message/trace/enable", toConfigure, a.setTraced(true))
+	m.post("/message/trace/disable", toConfigure, a.setTraced(false))
+	m.get("/trace", toSearch.and(onOptional("topic", auth.Read)), a.timeline)
 }
 
 type countReply struct {
@@ -81,9 +86,9 @@ func (a *lookupAPI) waiting(hold admin.Hold) endpoint {
 		case err != nil:
 			return nil, err
 		case hold == admin.Delayed:
-			return listOf(page, &page.Total)
+			return r.listOf(page, &page.Total)
 		}
-		return listOf(page, nil)
+		return r.listOf(page, nil)
 	}
 }
 
@@ -105,7 +110,7 @@ func (a *lookupAPI) steer(hold admin.Hold, action partition.Action, other string
 func (a *lookupAPI) origin(r *request) admin.Origin {
 	o := admin.Origin{Topic: a.wholeTopic(r), Channel: r.name("channel")}
 	if r.has("dead_topic") {
-		o.DeadTopic = r.name("dead_topic")
+		o.DeadTopic = r.topic("dead_topic")
 	}
 	return o
 }
@@ -119,7 +124,12 @@ func (a *lookupAPI) deadLetters(r *request) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	return listOf(page, nil)
+	for i := range page.Messages {
+		if m := &page.Messages[i]; !r.sees(auth.Inspect, m.Topic) {
+			m.Channels = nil // those of the dead-letter topic
+		}
+	}
+	return r.listOf(page, nil)
 }
 
 func (a *lookupAPI) dispose(fate admin.Fate) endpoint {

@@ -67,7 +67,7 @@ func (a *lookupAPI) policy(r *request) (reply, error) {
 
 func (a *lookupAPI) setPolicy(r *request) (reply, error) {
 	for name := range r.query {
-		if policyFields[name] == nil && name != "topic" && name != "channel" && name != "partition" {
+		if policyFields[name] == nil && !slices.Contains([]string{"vhost", "topic", "channel", "partition"}, name) {
 			r.fail(&failure{http.StatusBadRequest, "INVALID_REQUEST",
 				fmt.Sprintf("a policy has no %.80q, only %s", name, strings.Join(slices.Sorted(maps.Keys(policyFields)), ", "))})
 		}

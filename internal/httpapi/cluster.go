@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
 	"example.com/strand/internal/placement"
 	"example.com/strand/internal/segment"
 )
@@ -29,6 +30,7 @@ type clusterNode struct {
 
 type clusterTopic struct {
 	Name       string             `json:"name"`
+	Vhost      message.Vhost      `json:"vhost"`
 	Replicas   int                `json:"replicator"`
 	Partitions []clusterPartition `json:"partitions"`
 }
@@ -53,12 +55,14 @@ func (a *lookupAPI) hasQuorum() bool {
 	return !ok || q.HasQuorum()
 }
 
-func (a *lookupAPI) clusterStats(*request) (reply, error) {
+func (a *lookupAPI) clusterStats(r *request) (reply, error) {
+	r.widen()
 	view, quorum := a.cluster.Catalog().View(), a.hasQuorum()
 	answer := clusterReply{Quorum: quorum, Stable: quorum && placement.Stable(a.cluster.Catalog(), view), Nodes: []clusterNode{}, Topics: []clusterTopic{}}
 	leaders, replicas := map[catalog.NodeID]int{}, map[catalog.NodeID]int{}
-	for _, t := range view.Topics {
-		row := clusterTopic{Name: t.Name, Replicas: t.Replicas}
+	for _, t := range r.visible(view.Topics) {
+		row := clusterTopic{Replicas: t.Replicas}
+		row.Vhost, row.Name = message.SplitTopic(t.Name)
 		for i := range t.Partitions {
 			p := &t.Partitions[i]
 			row.Partitions = append(row.Partitions, clusterPartition{

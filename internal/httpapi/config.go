@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"path"
 	"strings"
-
-	"github.com/julienschmidt/httprouter"
 )
 
 // Settings is a program's configuration, by the keys of its config file.
@@ -24,13 +22,11 @@ func WithSettings(next http.Handler, settings Settings, access Access, logger *s
 	if settings == nil {
 		return next
 	}
-	a, r := settingsAPI{settings}, router{mux: httprouter.New(), logger: logger}
-	r.mux.NotFound = next
-	r.mux.MethodNotAllowed = refuseAll(http.StatusMethodNotAllowed, "METHOD_NOT_ALLOWED", "the Allow header lists this path's methods")
-	r.get("/config/:opt", a.get)
-	r.mux.Handler(http.MethodPut, "/config/:opt", r.serve(a.put))
-	r.post("/loglevel/set", action(a.setLogLevel))
-	return r.protected()
+	a, m := settingsAPI{settings}, newRouter(access, logger, next)
+	m.get("/config/:opt", toMonitor, a.get)
+	m.put("/config/:opt", toAdminister, a.put)
+	m.post("/loglevel/set", toAdminister, action(a.setLogLevel))
+	return m
 }
 
 type settingsAPI struct{ Settings }

@@ -3,6 +3,8 @@ package httpapi
 import (
 	"net/http"
 	"sync/atomic"
+
+	"example.com/strand/internal/message"
 )
 
 // Gate is the handler of a server that listens before it is ready. Shut or Open must be called before it serves.
@@ -16,7 +18,18 @@ func (g *Gate) Shut(reason string) { g.Open(NotReady(g.Access, reason)) }
 
 // NotReady answers 503. There are no users yet, so only the same machine is told the reason.
 func NotReady(access Access, reason string) http.Handler {
-	return refuseAll(http.StatusServiceUnavailable, "NOT_READY", reason)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := access.screen(r); err != nil && r.URL.Path != pingPath {
+			answer, _ := refusalOf(err, message.DefaultVhost)
+			answer.write(w, r)
+			return
+		}
+		detail := "this server is starting; its log says what it waits for"
+		if o := originOf(r); o.Addr.Addr().IsLoopback() && !o.Proxied && access.checkHost(r) == nil && !crossSite(r) {
+			detail = reason
+		}
+		refuseAll(http.StatusServiceUnavailable, "NOT_READY", detail)(w, r)
+	})
 }
 
 // Open passes requests to h.

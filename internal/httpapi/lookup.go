@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 )
@@ -40,7 +41,7 @@ type topicMeta struct {
 }
 
 func (a *lookupAPI) lookup(r *request) (reply, error) {
-	name, access := r.name("topic"), r.query.Get("access")
+	name, access := r.topic("topic"), r.query.Get("access")
 	if access != "" && access != "r" && access != "w" {
 		r.refuse("access", "r or w")
 	}
@@ -49,7 +50,11 @@ func (a *lookupAPI) lookup(r *request) (reply, error) {
 	}
 	partitioned := r.has("access") || r.has("metainfo")
 	t := a.cluster.Catalog().Topic(name)
-	answer := lookupReply{Channels: channelNames(t), Producers: []peer{}, Partitions: map[message.Partition]peer{}}
+	answer := lookupReply{Channels: []string{}, Producers: []peer{}, Partitions: map[message.Partition]peer{}}
+	trusted := r.sees(auth.Inspect, name) // anyone else gets only what is needed to connect
+	if trusted {
+		answer.Channels = channelNames(t)
+	}
 	if t == nil {
 		if partitioned && access != "w" {
 			return objectOf(answer)
@@ -69,6 +74,9 @@ func (a *lookupAPI) lookup(r *request) (reply, error) {
 			continue
 		}
 		producer := peerOf(leader)
+		if !trusted {
+			producer.Hostname = producer.BroadcastAddress
+		}
 		answer.Partitions[number] = producer
 		if !slices.Contains(answer.Producers, producer) {
 			answer.Producers = append(answer.Producers, producer)
@@ -97,16 +105,16 @@ func channelNames(t *catalog.Topic) []string {
 	return names
 }
 
-func (a *lookupAPI) topics(*request) (reply, error) {
+func (a *lookupAPI) topics(r *request) (reply, error) {
 	names := []string{}
-	for _, t := range a.cluster.Catalog().Topics() {
-		names = append(names, t.Name)
+	for _, t := range r.visible(a.cluster.Catalog().Topics()) {
+		names = append(names, message.LocalName(t.Name))
 	}
 	return objectOf(map[string][]string{"topics": names})
 }
 
 func (a *lookupAPI) channels(r *request) (reply, error) {
-	name := r.name("topic")
+	name := r.topic("topic")
 	if r.err != nil {
 		return nil, r.err
 	}
@@ -121,18 +129,20 @@ type nodeRow struct {
 	Partitions map[string][]string `json:"partitions"`
 }
 
-func (a *lookupAPI) nodes(*request) (reply, error) {
+func (a *lookupAPI) nodes(r *request) (reply, error) {
 	rows, view := []nodeRow{}, a.cluster.Catalog().View()
+	topics := r.visible(view.Topics)
 	for _, n := range view.Nodes.Where(func(n catalog.Node) bool { return !n.Down }) {
 		row := nodeRow{peer: peerOf(n), Topics: []string{}, Partitions: map[string][]string{}}
-		for _, t := range view.Topics {
+		for _, t := range topics {
+			name := message.LocalName(t.Name)
 			for number, p := range t.Partitions {
 				if p.Leader == n.ID {
-					row.Partitions[t.Name] = append(row.Partitions[t.Name], strconv.Itoa(number))
+					row.Partitions[name] = append(row.Partitions[name], strconv.Itoa(number))
 				}
 			}
-			if row.Partitions[t.Name] != nil {
-				row.Topics = append(row.Topics, t.Name)
+			if row.Partitions[name] != nil {
+				row.Topics = append(row.Topics, name)
 			}
 		}
 		row.Tombstones = make([]bool, len(row.Topics))

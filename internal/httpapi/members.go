@@ -8,6 +8,7 @@ import (
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/controller"
 	"example.com/strand/internal/daemon"
+	"example.com/strand/internal/message"
 )
 
 // Membership is what the Cluster of an nsqlookupd has besides.
@@ -17,19 +18,32 @@ type Membership interface {
 	RemoveMember(ctx context.Context, address string) error
 }
 
-func (a *lookupAPI) routeMembers(r router) {
+func (a *lookupAPI) routeMembers(m *router) {
+	m.get("/listlookup", toDiscovery, a.listLookup)
 	membership, ok := a.cluster.(Membership)
 	if !ok {
-		self := lookupdRow(a.self.ID, a.self.BroadcastAddress, strconv.Itoa(a.self.TCPPort), strconv.Itoa(a.self.HTTPPort))
-		r.get("/listlookup", func(*request) (reply, error) { return objectOf(lookupdList{[]lookupd{self}, self}) })
 		return
 	}
-	r.get("/listlookup", func(r *request) (reply, error) { return objectOf(listLookup(membership.Members(r.Context()))) })
-	r.get("/cluster/members", func(r *request) (reply, error) {
+	m.get("/cluster/members", toMonitor, func(r *request) (reply, error) {
 		return objectOf(map[string][]controller.MemberInfo{"members": append([]controller.MemberInfo{}, membership.Members(r.Context())...)})
 	})
-	r.post("/cluster/member/add", onMember(membership.AddMember))
-	r.post("/cluster/member/remove", onMember(membership.RemoveMember))
+	m.post("/cluster/member/add", toAdminister, onMember(membership.AddMember))
+	m.post("/cluster/member/remove", toAdminister, onMember(membership.RemoveMember))
+}
+
+// listLookup names nobody to a client whose address for this server says more than host:port. It would
+// add each as a bare host:port, and send those its lookups in plain HTTP and in the default vhost.
+func (a *lookupAPI) listLookup(r *request) (reply, error) {
+	_, _, basic := r.BasicAuth()
+	inAddress := basic || r.Header.Get("Authorization") == "" // unlike a Bearer secret
+	if r.TLS != nil || inAddress && r.vhost != message.DefaultVhost {
+		return objectOf(liveVoters(nil))
+	}
+	if membership, ok := a.cluster.(Membership); ok {
+		return objectOf(liveVoters(membership.Members(r.Context())))
+	}
+	self := lookupdRow(a.self.ID, a.self.BroadcastAddress, strconv.Itoa(a.self.TCPPort), strconv.Itoa(a.self.HTTPPort))
+	return objectOf(lookupdList{[]lookupd{self}, self})
 }
 
 func onMember(do func(ctx context.Context, address string) error) endpoint {
@@ -63,8 +77,8 @@ func lookupdRow(id catalog.NodeID, host, tcpPort, httpPort string) lookupd {
 	return lookupd{ID: strconv.FormatUint(uint64(id), 10), Host: host, TCPPort: tcpPort, HTTPPort: httpPort, RPCPort: tcpPort}
 }
 
-// listLookup names only live voters, for clients add each to their rotation.
-func listLookup(members []controller.MemberInfo) lookupdList {
+// liveVoters leaves the other members out, for clients add each to their rotation.
+func liveVoters(members []controller.MemberInfo) lookupdList {
 	list := lookupdList{Nodes: []lookupd{}}
 	for _, m := range members {
 		_, tcpPort, _ := net.SplitHostPort(m.Address)

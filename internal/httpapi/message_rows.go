@@ -70,7 +70,7 @@ func messageRowOf(m *admin.Message) (messageRow, error) {
 	r, err := recordOf(m)
 	s := m.Standing
 	row := messageRow{
-		Topic: m.Topic, ID: m.ID, Partition: m.ID.Partition(), Offset: m.ID.Offset(), Position: m.Position, Timestamp: m.Time,
+		Topic: message.LocalName(m.Topic), ID: m.ID, Partition: m.ID.Partition(), Offset: m.ID.Offset(), Position: m.Position, Timestamp: m.Time,
 		TraceID: r.TraceID, Headers: json.RawMessage(strings.ToValidUTF8(string(r.Headers), "\uFFFD")),
 		Deaths: message.Deaths(r.Headers), Channels: map[string]standingRow{},
 		State: s.State, Attempts: s.Deliveries, Due: s.Due, Reason: s.Setback, Waiting: s.Behind, Host: m.Host,
@@ -84,8 +84,11 @@ func messageRowOf(m *admin.Message) (messageRow, error) {
 }
 
 // listOf answers with a page, and with count unless that is nil.
-func listOf(page admin.Page, count *int) (_ reply, err error) {
-	list := listReply{count, make([]messageRow, len(page.Messages)), page.More, page.Next, page.Damage}
+func (r *request) listOf(page admin.Page, count *int) (_ reply, err error) {
+	list := listReply{count, make([]messageRow, len(page.Messages)), page.More, page.Next, nil}
+	for _, damage := range page.Damage {
+		list.Damage = append(list.Damage, localize(r.vhost, damage))
+	}
 	for i := range page.Messages {
 		if list.Messages[i], err = messageRowOf(&page.Messages[i]); err != nil {
 			return nil, err

@@ -2,9 +2,11 @@ package httpapi
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"example.com/strand/internal/admin"
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/trace"
 )
@@ -34,7 +36,7 @@ func (a *lookupAPI) messages(r *request) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	return listOf(page, nil)
+	return r.listOf(page, nil)
 }
 
 func (a *lookupAPI) oneMessage(r *request, topic string, id message.ID) (reply, error) {
@@ -45,7 +47,7 @@ func (a *lookupAPI) oneMessage(r *request, topic string, id message.ID) (reply, 
 	if err != nil {
 		return nil, err
 	}
-	return listOf(admin.Page{Messages: []admin.Message{m}}, nil)
+	return r.listOf(admin.Page{Messages: []admin.Message{m}}, nil)
 }
 
 // getMessage answers as the partitioned dialect does, which counts messages from one.
@@ -110,10 +112,10 @@ func (a *lookupAPI) searchMessage(r *request) (m admin.Message, err error) {
 }
 
 func (a *lookupAPI) timeline(r *request) (reply, error) {
-	q := trace.Query{Limit: r.integer("limit", trace.DefaultLimit, 1, trace.MaxLimit)}
+	q := trace.Query{Vhost: r.vhost, Limit: r.integer("limit", trace.DefaultLimit, 1, trace.MaxLimit)}
 	switch r.needsOneOf("trace_id", "id") {
 	case "id":
-		q.Topic, q.ID = r.name("topic"), r.ids(1)[0]
+		q.Topic, q.ID = r.topic("topic"), r.ids(1)[0]
 	case "trace_id":
 		r.oneOf("trace_id", "topic")
 		id, err := strconv.ParseUint(r.query.Get("trace_id"), 10, 64)
@@ -127,6 +129,10 @@ func (a *lookupAPI) timeline(r *request) (reply, error) {
 	timeline, err := a.cluster.Timeline(r.Context(), q)
 	if err != nil {
 		return nil, err
+	}
+	timeline.Events = slices.DeleteFunc(timeline.Events, func(e trace.Found) bool { return !r.sees(auth.Read, e.Topic) })
+	for i := range timeline.Events {
+		timeline.Events[i].Topic = message.LocalName(timeline.Events[i].Topic)
 	}
 	return objectOf(timeline)
 }

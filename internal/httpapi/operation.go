@@ -59,6 +59,9 @@ func (a *lookupAPI) operation(begin func(r *request, deadline time.Time) (gauge,
 			seen := a.cluster.Catalog().Revision()
 			p, err = measure()
 			if p.Done = len(p.Waiting) == 0; err == nil && (p.Done || !a.changes(r, seen, deadline)) {
+				for i, awaits := range p.Waiting {
+					p.Waiting[i] = localize(r.vhost, awaits)
+				}
 				return p, nil
 			}
 		}

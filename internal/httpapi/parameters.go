@@ -135,7 +135,7 @@ func (r *request) paging() admin.Paging {
 
 // somePartitions reads a topic, and one of its partitions or else message.AnyPartition.
 func (a *lookupAPI) somePartitions(r *request) (topic string, number message.Partition) {
-	topic, number = r.name("topic"), message.AnyPartition
+	topic, number = r.topic("topic"), message.AnyPartition
 	if t := a.cluster.Catalog().Topic(topic); t != nil && r.namesPartition() {
 		number = r.partition(len(t.Partitions))
 	}

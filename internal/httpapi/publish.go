@@ -13,6 +13,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
@@ -29,7 +30,7 @@ type target struct {
 
 // target reads what all publishes have. Headers may have set the key and terms of headed already.
 func (a *nodeAPI) target(r *request, headed *message.Record) target {
-	to := target{r.name("topic"), r.partition(message.MaxPartitions), headed.Key, message.Terms{
+	to := target{r.topic("topic"), r.partition(message.MaxPartitions), headed.Key, message.Terms{
 		Delay: r.term("defer", message.HeaderDelay, headed.Delay),
 		TTL:   r.term("ttl", message.HeaderTTL, headed.TTL),
 	}}
@@ -70,11 +71,18 @@ func (r *request) term(name, header string, fromHeader time.Duration) time.Durat
 func (a *nodeAPI) store(r *request, to target, batch message.Batch) (message.Receipt, error) {
 	done := broker.NewWaiter()
 	host, _, _ := net.SplitHostPort(r.RemoteAddr) // the server wrote it
-	err := a.publisher.From(host).Publish(r.Context(), to.topic, to.partition, batch, done)
-	if errors.Is(err, catalog.ErrTopicNotFound) && to.partition != message.AnyPartition {
-		err = &failure{http.StatusNotFound, string(wire.TopicNotExist), err.Error()}
+	publisher, noCreate := a.publisher.From(host), r.may(auth.Create, message.LocalName(to.topic))
+	publish := publisher.Publish
+	if noCreate != nil {
+		publish = publisher.PublishExisting
 	}
-	if err != nil {
+	err := publish(r.Context(), to.topic, to.partition, batch, done)
+	switch missing := errors.Is(err, catalog.ErrTopicNotFound); {
+	case missing && to.partition != message.AnyPartition:
+		return message.Receipt{}, &failure{http.StatusNotFound, string(wire.TopicNotExist), localize(r.vhost, err.Error())}
+	case missing && noCreate != nil:
+		return message.Receipt{}, fmt.Errorf("the topic does not exist: %w", noCreate)
+	case err != nil:
 		return message.Receipt{}, err
 	}
 	return done.Wait(r.Context())

@@ -124,7 +124,7 @@ func TestBodyThatNeverArrives(t *testing.T) {
 		}
 		defer conn.Close()
 		_ = conn.SetDeadline(time.Now().Add(patience))
-		fmt.Fprintf(conn, "POST /mpub?topic=t HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\na\nb\n", c.length)
+		fmt.Fprintf(conn, "POST /mpub?topic=t HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\na\nb\n", c.length)
 		if c.hangUp {
 			_ = conn.(*net.TCPConn).CloseWrite()
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"example.com/strand/internal/admin"
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/controller"
@@ -38,11 +39,18 @@ func (t text) write(w http.ResponseWriter, _ *http.Request) {
 func writeHeader(w http.ResponseWriter, status int, contentType string) {
 	h := w.Header()
 	h.Set("Content-Type", contentType)
-	h.Set("X-Content-Type-Options", "nosniff")
+	forbidSniffing(w)
 	// Without this, the Go clients look for a wrapper and silently find nothing.
 	h.Set("X-NSQ-Content-Type", "nsq; version=1.0")
 	w.WriteHeader(status)
 }
+
+func forbidSniffing(w http.ResponseWriter) { w.Header().Set("X-Content-Type-Options", "nosniff") }
+
+// delegate is an answer that another package's handler writes.
+type delegate http.HandlerFunc
+
+func (d delegate) write(w http.ResponseWriter, r *http.Request) { d(w, r) }
 
 // object is an encoded JSON object with at least one key.
 type object []byte
@@ -77,7 +85,18 @@ type failure struct {
 
 func (f *failure) Error() string { return f.code + ": " + f.detail }
 
+const (
+	codeInternal    = "INTERNAL_ERROR"
+	codeRateLimited = "RATE_LIMITED"
+)
+
 func (f *failure) write(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case f.status == http.StatusUnauthorized:
+		w.Header()["Www-Authenticate"] = []string{`Basic realm="Strand", charset="UTF-8"`, `Bearer realm="Strand"`}
+	case f.code == codeRateLimited:
+		w.Header().Set("Retry-After", "5")
+	}
 	data, _ := json.Marshal(struct { // strings always encode
 		Message string `json:"message"`
 		Detail  string `json:"detail"`
@@ -90,6 +109,18 @@ var translations = []struct {
 	status int
 	code   string
 }{
+	{auth.ErrNoCredentials, http.StatusUnauthorized, "UNAUTHORIZED"},
+	{auth.ErrBadLogin, http.StatusUnauthorized, "UNAUTHORIZED"},
+	{auth.ErrForbidden, http.StatusForbidden, "FORBIDDEN"},
+	{auth.ErrRateLimited, http.StatusTooManyRequests, codeRateLimited},
+	{auth.ErrUnavailable, http.StatusServiceUnavailable, "AUTH_UNAVAILABLE"},
+	{admin.ErrUnconfirmed, http.StatusServiceUnavailable, "UNCONFIRMED"},
+	{catalog.ErrVhostNotFound, http.StatusNotFound, "VHOST_NOT_FOUND"},
+	{catalog.ErrUserNotFound, http.StatusNotFound, "USER_NOT_FOUND"},
+	{catalog.ErrVhostExists, http.StatusConflict, "VHOST_EXISTS"},
+	{catalog.ErrVhostInUse, http.StatusConflict, "VHOST_IN_USE"},
+	{catalog.ErrUserExists, http.StatusConflict, "USER_EXISTS"},
+	{catalog.ErrLimit, http.StatusConflict, "LIMIT_REACHED"},
 	{broker.ErrUnavailable, http.StatusServiceUnavailable, string(wire.NotWritable)},
 	{broker.ErrNotWritable, http.StatusServiceUnavailable, string(wire.NotWritable)},
 	{broker.ErrNotLeader, http.StatusServiceUnavailable, string(wire.NotLeader)},
@@ -121,10 +152,20 @@ var translations = []struct {
 	{catalog.ErrInvalid, http.StatusBadRequest, "INVALID_REQUEST"},
 }
 
-func failureOf(err error) *failure {
-	if f, ok := errors.AsType[*failure](err); ok {
-		return f
+// refusalOf returns err as a client in vhost sees it.
+func refusalOf(err error, vhost message.Vhost) (_ reply, code string) {
+	if answer, ok := errors.AsType[tlsRequired](err); ok {
+		return answer, codeTLSRequired
 	}
+	if f, ok := errors.AsType[*failure](err); ok { // which quotes the client's own words
+		return f, f.code
+	}
+	f := failureOf(err)
+	f.detail = localize(vhost, f.detail)
+	return f, f.code
+}
+
+func failureOf(err error) *failure {
 	// A full disk comes first, since it can be the cause of another error.
 	if errors.Is(err, broker.ErrDiskFull) || vfs.IsNoSpace(err) {
 		return &failure{http.StatusInsufficientStorage, string(wire.DiskFull), err.Error()}
@@ -134,7 +175,7 @@ func failureOf(err error) *failure {
 			return &failure{t.status, t.code, err.Error()}
 		}
 	}
-	return &failure{http.StatusInternalServerError, "INTERNAL_ERROR", err.Error()}
+	return &failure{http.StatusInternalServerError, codeInternal, err.Error()}
 }
 
 func topicNotFound(name string) error { return fmt.Errorf("%w: %q", catalog.ErrTopicNotFound, name) }

@@ -7,19 +7,12 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/message"
 )
 
 // endpoint answers one route.
 type endpoint func(*request) (reply, error)
-
-func (e endpoint) call(req *http.Request) (reply, error) {
-	query, err := url.ParseQuery(req.URL.RawQuery)
-	if err != nil {
-		return nil, &failure{http.StatusBadRequest, "INVALID_REQUEST", "cannot parse the query: " + err.Error()}
-	}
-	return e(&request{Request: req, query: query})
-}
 
 // action is an endpoint that answers with an empty 200.
 func action(do func(*request) error) endpoint {
@@ -32,6 +25,20 @@ type request struct {
 	*http.Request
 	query url.Values
 	err   error
+
+	origin     auth.Origin
+	session    *auth.Session // nil until it is admitted, and for a stranger's discovery
+	vhost      message.Vhost
+	everyVhost bool // its list is not confined to vhost
+}
+
+func newRequest(req *http.Request) *request {
+	query, err := url.ParseQuery(req.URL.RawQuery)
+	r := &request{Request: req, query: query, origin: originOf(req), vhost: message.DefaultVhost}
+	if err != nil {
+		r.fail(&failure{http.StatusBadRequest, "INVALID_REQUEST", "cannot parse the query: " + err.Error()})
+	}
+	return r
 }
 
 func (r *request) has(name string) bool { return r.query.Has(name) }
@@ -57,7 +64,7 @@ func (r *request) required(name string) string {
 	return r.query.Get(name)
 }
 
-// name reads the name of a topic or channel.
+// name reads the name of a channel, or the local name of a topic.
 func (r *request) name(param string) string {
 	name := r.required(param)
 	if err := message.CheckName(name); err != nil {

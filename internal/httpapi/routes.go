@@ -7,8 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/pprof"
-
-	"github.com/julienschmidt/httprouter"
+	"strings"
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
@@ -20,6 +19,8 @@ type Cluster interface {
 	Propose(ctx context.Context, cmd catalog.Command) error
 	// Change is Propose, but also waits for the leaders of the topic's partitions.
 	Change(ctx context.Context, topic string, cmd catalog.Command) error
+	// Announce is Propose, but also waits for every live node.
+	Announce(ctx context.Context, cmd catalog.Command) error
 	Operations
 
 	CreateTopic(ctx context.Context, cmd catalog.CreateTopic) error
@@ -56,117 +57,79 @@ type nodeAPI struct {
 // where to send lookups are given self.
 func NodeHandler(b *broker.Broker, cluster Cluster, self catalog.Node, access Access) http.Handler {
 	lookup, node := &lookupAPI{cluster, self}, &nodeAPI{b, b.NewPublisher(nil)}
-	r := newRouter(lookup, b.Config().Logger)
-	r.get("/info", node.info)
-	r.get("/stats", node.stats)
-	r.post("/pub", node.pub)
-	r.post("/mpub", node.mpub)
-	r.post("/pubtrace", node.pubTrace)
-	r.post("/pub_ext", node.pubExt)
-	r.post("/channel/create", action(lookup.createChannel))
-	return r.protected()
+	m := lookup.router(access, b.Config().Logger)
+	m.get("/info", toAnyLogin, node.info)
+	m.get("/stats", toList, node.stats)
+	m.post("/pub", toPublish, node.pub)
+	m.post("/mpub", toPublish, node.mpub)
+	m.post("/pubtrace", toPublish, node.pubTrace)
+	m.post("/pub_ext", toPublish, node.pubExt)
+	m.post("/channel/create", rule{check: lookup.mayCreateChannel}, action(lookup.createChannel))
+	return m
 }
 
 // LookupHandler serves nsqlookupd's API. Clients that ask where to send
 // lookups are given self.
 func LookupHandler(cluster Cluster, self catalog.Node, access Access, logger *slog.Logger) http.Handler {
 	lookup := &lookupAPI{cluster, self}
-	r := newRouter(lookup, logger)
-	r.get("/info", lookup.info)
-	r.post("/channel/create", action(lookup.createChannelAndTopic))
-	return r.protected()
+	m := lookup.router(access, logger)
+	m.get("/info", toAnyLogin, lookup.info)
+	m.post("/channel/create", rule{check: lookup.mayCreateChannel}, action(lookup.createChannelAndTopic))
+	return m
 }
 
-type router struct {
-	mux    *httprouter.Router
-	logger *slog.Logger
+const pingPath = "/ping"
+
+// router returns the routes that are the same on both handlers.
+func (a *lookupAPI) router(access Access, logger *slog.Logger) *router {
+	m := newRouter(access, logger, refuseAll(http.StatusNotFound, "NOT_FOUND", "there is no such path"))
+	m.get(pingPath, toAnyone, func(*request) (reply, error) { return replyOK, nil })
+	m.get("/lookup", toDiscovery, a.lookup)
+	a.routeMembers(m)
+	m.get("/topics", toList, a.topics)
+	m.get("/channels", toInspect, a.channels)
+	m.get("/nodes", toUseVhost, a.nodes)
+
+	m.post("/topic/create", toConfigure, action(a.createTopic))
+	m.put("/topic/create", toConfigure, action(a.createTopic))
+	m.post("/topic/delete", toConfigure, a.onTopic(a.cluster.DeleteTopic))
+	m.post("/topic/empty", toHandle, a.onTopic(a.cluster.EmptyTopic))
+	m.post("/topic/pause", toConfigure, a.pauseTopic(true))
+	m.post("/topic/unpause", toConfigure, a.pauseTopic(false))
+	m.post("/topic/meta/update", toConfigure, a.operation(a.updateTopic))
+	m.post("/topic/partition/expand", toConfigure, a.operation(a.expand))
+	m.post("/channel/delete", toConfigure, a.onChannel(a.cluster.DeleteChannel))
+	m.post("/channel/empty", toHandle, a.onChannel(a.cluster.EmptyChannel))
+	m.post("/channel/pause", toConfigure, a.pauseChannel(true))
+	m.post("/channel/unpause", toConfigure, a.pauseChannel(false))
+	m.post("/channel/setorder", toConfigure, a.setOrder)
+	m.post("/channel/skipdamaged", toHandle, a.onChannel(a.cluster.SkipDamaged))
+	a.routeOperations(m)
+	a.routeUsers(m)
+
+	m.get("/cluster/stats", toList, a.clusterStats)
+	m.post("/cluster/node/drain", toAdminister, a.operation(a.drain))
+	m.post("/cluster/node/undrain", toAdminister, a.operation(a.undrain))
+	m.post("/cluster/node/remove", toAdminister, a.operation(a.remove))
+	m.post("/topic/tombstone", toAdminister, a.operation(a.tombstone))
+	m.post("/topic/partition/move", toAdminister, a.operation(a.move))
+	m.post("/topic/partition/unpin", toAdminister, a.operation(a.unpin))
+
+	m.get("/debug/pprof/*name", toAdminister, profile)
+	m.post("/debug/pprof/symbol", toAdminister, profile)
+	return m
 }
 
-// newRouter returns the routes that are the same on both handlers.
-func newRouter(a *lookupAPI, logger *slog.Logger) router {
-	r := router{httprouter.New(), logger}
-	r.mux.NotFound = refuseAll(http.StatusNotFound, "NOT_FOUND", "there is no such path")
-	r.mux.MethodNotAllowed = refuseAll(http.StatusMethodNotAllowed, "METHOD_NOT_ALLOWED", "the Allow header lists this path's methods")
-
-	r.get("/ping", func(*request) (reply, error) { return replyOK, nil })
-	r.get("/lookup", a.lookup)
-	a.routeMembers(r)
-	r.get("/topics", a.topics)
-	r.get("/channels", a.channels)
-	r.get("/nodes", a.nodes)
-
-	r.post("/topic/create", action(a.createTopic))
-	r.mux.Handler(http.MethodPut, "/topic/create", r.serve(action(a.createTopic)))
-	r.post("/topic/tombstone", a.operation(a.tombstone))
-	r.post("/topic/delete", a.onTopic(a.cluster.DeleteTopic))
-	r.post("/topic/empty", a.onTopic(a.cluster.EmptyTopic))
-	r.post("/topic/pause", a.pauseTopic(true))
-	r.post("/topic/unpause", a.pauseTopic(false))
-	r.post("/channel/delete", a.onChannel(a.cluster.DeleteChannel))
-	r.post("/channel/empty", a.onChannel(a.cluster.EmptyChannel))
-	r.post("/channel/pause", a.pauseChannel(true))
-	r.post("/channel/unpause", a.pauseChannel(false))
-	r.post("/channel/setorder", a.setOrder)
-	r.post("/channel/skipdamaged", a.onChannel(a.cluster.SkipDamaged))
-	a.routeOperations(r)
-
-	r.get("/cluster/stats", a.clusterStats)
-	r.post("/cluster/node/drain", a.operation(a.drain))
-	r.post("/cluster/node/undrain", a.operation(a.undrain))
-	r.post("/cluster/node/remove", a.operation(a.remove))
-	r.post("/topic/meta/update", a.operation(a.updateTopic))
-	r.post("/topic/partition/expand", a.operation(a.expand))
-	r.post("/topic/partition/move", a.operation(a.move))
-	r.post("/topic/partition/unpin", a.operation(a.unpin))
-
-	r.mux.GET("/debug/pprof/*name", profile)
-	r.mux.HandlerFunc(http.MethodPost, "/debug/pprof/symbol", pprof.Symbol)
-	return r
-}
-
-func (r router) get(path string, e endpoint) {
-	r.mux.Handler(http.MethodGet, path, r.serve(e))
-	r.mux.Handler(http.MethodHead, path, r.serve(e))
-}
-
-func (r router) post(path string, e endpoint) { r.mux.Handler(http.MethodPost, path, r.serve(e)) }
-
-func (r router) serve(e endpoint) http.HandlerFunc {
-	return func(w http.ResponseWriter, req *http.Request) {
-		answer, err := e.call(req)
-		if err != nil {
-			f := failureOf(err)
-			if f.status == http.StatusInternalServerError && req.Context().Err() == nil {
-				r.logger.Error("an HTTP request failed", "path", req.URL.Path, "error", err)
-			}
-			answer = f
-		}
-		answer.write(w, req)
+func profile(r *request) (reply, error) {
+	switch strings.TrimPrefix(r.URL.Path, "/debug/pprof/") {
+	case "cmdline":
+		return delegate(pprof.Cmdline), nil
+	case "profile":
+		return delegate(pprof.Profile), nil
+	case "symbol":
+		return delegate(pprof.Symbol), nil
+	case "trace":
+		return delegate(pprof.Trace), nil
 	}
-}
-
-// protected keeps a web page in the operator's browser from posting to the broker.
-func (r router) protected() http.Handler {
-	guard := http.NewCrossOriginProtection()
-	guard.SetDenyHandler(refuseAll(http.StatusForbidden, "FORBIDDEN", "a web page from another origin may not post here"))
-	return guard.Handler(r.mux)
-}
-
-func refuseAll(status int, code, detail string) http.HandlerFunc {
-	return (&failure{status, code, detail}).write
-}
-
-func profile(w http.ResponseWriter, r *http.Request, params httprouter.Params) {
-	switch params.ByName("name") {
-	case "/cmdline":
-		pprof.Cmdline(w, r)
-	case "/profile":
-		pprof.Profile(w, r)
-	case "/symbol":
-		pprof.Symbol(w, r)
-	case "/trace":
-		pprof.Trace(w, r)
-	default:
-		pprof.Index(w, r)
-	}
+	return delegate(pprof.Index), nil
 }

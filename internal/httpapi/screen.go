@@ -10,31 +10,21 @@ import (
 	"strings"
 
 	"example.com/strand/internal/auth"
-	"example.com/strand/internal/catalog"
 )
 
 // Access says who gets in.
 type Access struct {
 	Guard *auth.Guard
-	// Hosts are the names by which a caller with no credentials may know the server,
-	// beside IP addresses, localhost, and the handler's own broadcast address and hostname.
+	// Hosts are the names, beside IP addresses and localhost, by which a caller
+	// with no credentials may know the server. Its own names belong here too.
 	Hosts       []string
 	TLSRequired bool // plain HTTP gets only /ping, and is told HTTPSPort
 	HTTPSPort   int
 }
 
-const pingPath = "/ping"
-
-func (a Access) servedBy(self catalog.Node) Access {
-	a.Hosts = append(slices.Clip(a.Hosts), self.BroadcastAddress, self.Hostname)
-	return a
-}
-
 // screen turns away the requests that no credentials could make good.
 func (a *Access) screen(r *http.Request) error {
 	switch {
-	case r.URL.Path == pingPath:
-		return nil
 	case a.TLSRequired && r.TLS == nil:
 		return tlsRequired(a.HTTPSPort)
 	case crossSite(r):

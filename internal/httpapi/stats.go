@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/daemon"
@@ -16,18 +17,24 @@ import (
 
 // statsFilter is what /stats was asked for. An empty name matches all.
 type statsFilter struct {
-	topic, channel string
+	topic, channel string // the topic's name is full
 	partition      message.Partition
 	perPartition   bool
 	leaderOnly     bool
 	clients        bool
 	config         *broker.Config
+	sees           func(act auth.Act, topic string) bool
 }
 
 func (a *nodeAPI) stats(r *request) (reply, error) {
 	f := statsFilter{
-		topic: r.query.Get("topic"), channel: r.query.Get("channel"), partition: r.partition(message.MaxPartitions),
+		sees: r.sees, channel: r.query.Get("channel"), partition: r.partition(message.MaxPartitions),
 		perPartition: r.has("partition") || r.has("leaderOnly") || r.has("needClients"), config: a.broker.Config(),
+	}
+	if r.query.Get("topic") != "" {
+		f.topic = r.topic("topic")
+	} else {
+		r.widen()
 	}
 	f.clients = r.boolean("include_clients", r.boolean("needClients", !f.perPartition))
 	f.leaderOnly = r.boolean("leaderOnly", false)
@@ -39,19 +46,21 @@ func (a *nodeAPI) stats(r *request) (reply, error) {
 		return nil, r.err
 	}
 
-	topics := a.broker.Stats(f.topic)
+	topics := slices.DeleteFunc(a.broker.Stats(f.topic), func(t broker.TopicStats) bool { return !r.sees(auth.Inspect, t.Spec.Name) })
 	answer := statsReply{
 		Version: a.broker.Self().Version, Health: "OK", StartTime: a.broker.Started().Unix(),
-		Topics: f.topicRows(topics, a.broker.Self().ID), Producers: []clientRow{}, Trace: f.config.Trace.Stats(),
+		Topics: f.topicRows(topics, a.broker.Self().ID), Producers: []clientRow{},
 	}
 	if err := a.broker.Health(topics); err != nil {
-		answer.Health = "NOK - " + strings.ReplaceAll(err.Error(), "\n", "; ")
+		answer.Health = "NOK - " + localize(r.vhost, strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	if f.clients {
 		answer.Producers = f.producerRows(a.broker.Publishers())
 	}
-	if withMemory {
-		answer.Memory = daemon.ReadMemory()
+	if r.monitors() {
+		if answer.Trace = new(f.config.Trace.Stats()); withMemory {
+			answer.Memory = daemon.ReadMemory()
+		}
 	}
 	if format == "json" {
 		return objectOf(answer)
@@ -92,8 +101,9 @@ type share struct {
 
 func (f statsFilter) topicRow(s share, self catalog.NodeID) topicRow {
 	t := s.Spec
+	vhost, name := message.SplitTopic(t.Name)
 	row := topicRow{
-		Name: t.Name, FullName: t.Name, Channels: []channelRow{}, Paused: t.Paused,
+		Name: name, FullName: name, Vhost: vhost, Channels: []channelRow{}, Paused: t.Paused,
 		Extended: t.Extended, Ordered: t.Ordered, Partitions: len(t.Partitions), Fsync: t.Fsync,
 		RetentionMillis: cmp.Or(t.Retention, f.config.Retention).Milliseconds(), RetentionBytes: t.RetentionBytes, Traced: t.Traced,
 	}
@@ -152,6 +162,10 @@ func (f statsFilter) channelRow(s share, ch catalog.Channel) channelRow {
 			row.DeadLetterError = cmp.Or(row.DeadLetterError, fmt.Sprintf("partition %d: %v", number, c.DeadErr))
 		}
 	}
+	vhost, _ := message.SplitTopic(s.Spec.Name)
+	if row.DeadLetterError = localize(vhost, row.DeadLetterError); row.BlockingKey != "" && !f.sees(auth.Read, s.Spec.Name) {
+		row.BlockingKey = ""
+	}
 	if throttled != nil {
 		row.Throttled = fmt.Sprintf("fresh messages are held back in partitions %v: %d messages, over half of the window, "+
 			"are requeued again and again with short delays", throttled, looping)
@@ -173,7 +187,8 @@ func newClientRow(c broker.Client) clientRow {
 	return clientRow{
 		ID: c.ID, Name: c.ID, Hostname: c.Hostname, Version: "V2", RemoteAddress: c.RemoteAddress, UserAgent: c.UserAgent,
 		Connected: c.Connected.Unix(), SampleRate: c.SampleRate, Deflate: c.Deflate, Snappy: c.Snappy, Published: []pubCount{},
-		DesiredTag: c.Tag,
+		DesiredTag: c.Tag, TLS: c.TLSVersion != "", TLSVersion: c.TLSVersion, TLSCipherSuite: c.TLSCipherSuite,
+		Authed: c.Authed, AuthIdentity: c.AuthIdentity, AuthIdentityURL: c.AuthIdentityURL,
 	}
 }
 
@@ -192,8 +207,9 @@ func (f statsFilter) producerRows(publishers []broker.PublisherStats) []clientRo
 	for _, p := range publishers {
 		row := newClientRow(p.Client)
 		for _, topic := range slices.Sorted(maps.Keys(p.Messages)) {
-			if f.topic == "" || f.topic == topic {
-				row.Published = append(row.Published, pubCount{topic, p.Messages[topic]})
+			if (f.topic == "" || f.topic == topic) && f.sees(auth.Inspect, topic) {
+				vhost, name := message.SplitTopic(topic)
+				row.Published = append(row.Published, pubCount{name, p.Messages[topic], vhost})
 			}
 		}
 		if len(row.Published) > 0 {

@@ -18,7 +18,7 @@ type statsReply struct {
 	Memory    *daemon.Memory `json:"memory,omitzero"`
 	Producers []clientRow    `json:"producers"`
 
-	Trace trace.Stats `json:"trace"`
+	Trace *trace.Stats `json:"trace,omitzero"`
 }
 
 type topicRow struct {
@@ -36,13 +36,14 @@ type topicRow struct {
 	Extended     bool         `json:"is_ext"`
 	Ordered      bool         `json:"is_multi_ordered"`
 
-	Partitions      int   `json:"partition_num"`
-	Led             int   `json:"partitions_led"` // those that the row counts
-	Fsync           bool  `json:"fsync"`
-	DiskBytes       int64 `json:"disk_bytes"`
-	RetentionMillis int64 `json:"retention_ms"`
-	RetentionBytes  int64 `json:"retention_bytes"`
-	Traced          bool  `json:"traced"`
+	Vhost           message.Vhost `json:"vhost"`
+	Partitions      int           `json:"partition_num"`
+	Led             int           `json:"partitions_led"` // those that the row counts
+	Fsync           bool          `json:"fsync"`
+	DiskBytes       int64         `json:"disk_bytes"`
+	RetentionMillis int64         `json:"retention_ms"`
+	RetentionBytes  int64         `json:"retention_bytes"`
+	Traced          bool          `json:"traced"`
 }
 
 type channelRow struct {
@@ -137,11 +138,18 @@ type clientRow struct {
 	TLS           bool        `json:"tls"`
 	DesiredTag    string      `json:"desired_tag"`
 	Published     []pubCount  `json:"pub_counts"`
+
+	TLSVersion      string `json:"tls_version"`
+	TLSCipherSuite  string `json:"tls_cipher_suite"`
+	Authed          bool   `json:"authed,omitzero"`
+	AuthIdentity    string `json:"auth_identity,omitzero"`
+	AuthIdentityURL string `json:"auth_identity_url,omitzero"`
 }
 
 type pubCount struct {
-	Topic string `json:"topic"`
-	Count uint64 `json:"count"`
+	Topic string        `json:"topic"`
+	Count uint64        `json:"count"`
+	Vhost message.Vhost `json:"vhost"`
 }
 
 // latency is not measured, and so has no samples.

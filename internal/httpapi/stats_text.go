@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/strand/internal/catalog"
+	"example.com/strand/internal/message"
 )
 
 // text lays the stats out for a terminal. Whatever a client chose is quoted, so
@@ -17,12 +18,15 @@ func (s *statsReply) text() text {
 	if m := s.Memory; m != nil {
 		fmt.Fprintf(&b, "\nMemory: heap_in_use_bytes: %d heap_objects: %d gc_total_runs: %d\n", m.HeapInUseBytes, m.HeapObjects, m.GCRuns)
 	}
-	fmt.Fprintf(&b, "\nTrace: written: %d dropped: %d export_dropped: %d\n", s.Trace.Written, s.Trace.Dropped, s.Trace.ExportDropped)
+	if t := s.Trace; t != nil {
+		fmt.Fprintf(&b, "\nTrace: written: %d dropped: %d export_dropped: %d\n", t.Written, t.Dropped, t.ExportDropped)
+	}
 	b.WriteString(heading("Topics", len(s.Topics)))
 	for _, t := range s.Topics {
-		fmt.Fprintf(&b, "%s[%-15s] depth: %-5d be-depth: %-5d msgs: %-8d partitions: %d led here: %d retention: %v%s%s\n",
+		fmt.Fprintf(&b, "%s[%-15s] depth: %-5d be-depth: %-5d msgs: %-8d partitions: %d led here: %d retention: %v%s%s%s\n",
 			pauseMark(t.Paused), t.FullName, t.Depth, t.BackendDepth, t.Messages, t.Partitions, t.Led,
-			time.Duration(t.RetentionMillis)*time.Millisecond, unlessZero(" retention_bytes: %d", t.RetentionBytes), unlessZero(" traced: %t", t.Traced))
+			time.Duration(t.RetentionMillis)*time.Millisecond, unlessZero(" retention_bytes: %d", t.RetentionBytes), unlessZero(" traced: %t", t.Traced),
+			vhostMark(t.Vhost))
 		for _, ch := range t.Channels {
 			ch.writeText(&b)
 		}
@@ -31,7 +35,7 @@ func (s *statsReply) text() text {
 	for _, p := range s.Producers {
 		fmt.Fprintf(&b, "   %s\n", p.label())
 		for _, c := range p.Published {
-			fmt.Fprintf(&b, "      [%-15s] msgs: %d\n", c.Topic, c.Count)
+			fmt.Fprintf(&b, "      [%-15s] msgs: %d%s\n", c.Topic, c.Count, vhostMark(c.Vhost))
 		}
 	}
 	return text(b.String())
@@ -92,6 +96,13 @@ func heading(title string, rows int) string {
 		return "\n" + title + ": None\n"
 	}
 	return "\n" + title + ":\n"
+}
+
+func vhostMark(v message.Vhost) string {
+	if v == message.DefaultVhost {
+		return ""
+	}
+	return fmt.Sprintf(" vhost: %q", v)
 }
 
 func pauseMark(paused bool) string {

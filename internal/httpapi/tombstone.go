@@ -13,7 +13,7 @@ import (
 // tombstone has lookups stop naming a node for a topic. Hiding a leader would only
 // strand its messages, so the lead of each partition goes to another replica.
 func (a *lookupAPI) tombstone(r *request, deadline time.Time) (gauge, error) {
-	name, node, restore := r.name("topic"), a.presentNode(r, "node"), r.boolean("restore", false)
+	name, node, restore := r.topic("topic"), a.presentNode(r, "node"), r.boolean("restore", false)
 	t, err := a.existingTopic(r, name)
 	if err != nil {
 		return nil, err
@@ -53,10 +53,15 @@ func heirsOf(t *catalog.Topic, node catalog.NodeID, nodes catalog.Roster) ([]cat
 			heirs[i] = fit[i%len(fit)]
 		case p.Leader == node:
 			return nil, &failure{http.StatusConflict, "NO_OTHER_REPLICA", fmt.Sprintf(
-				"no other node is in sync for %s; /topic/partition/move takes it elsewhere", t.Ref(message.Partition(i)).Name())}
+				"no other node is in sync for %s; /topic/partition/move takes it elsewhere", localName(t.Ref(message.Partition(i))))}
 		}
 	}
 	return heirs, nil
+}
+
+func localName(ref catalog.Ref) string {
+	ref.Topic = message.LocalName(ref.Topic)
+	return ref.Name()
 }
 
 func (a *lookupAPI) restoreLeader(r *request, t *catalog.Topic, node catalog.NodeID, deadline time.Time) (err error) {

@@ -101,7 +101,7 @@ func (a *lookupAPI) setReplicas(r *request, t *catalog.Topic, replicas, minInSyn
 }
 
 func (a *lookupAPI) expand(r *request, _ time.Time) (gauge, error) {
-	name := r.name("topic")
+	name := r.topic("topic")
 	r.required("partition_num")
 	count := r.integer("partition_num", 0, 1, message.MaxPartitions)
 	t, err := a.existingTopic(r, name)
@@ -125,7 +125,7 @@ func (a *lookupAPI) expand(r *request, _ time.Time) (gauge, error) {
 
 // onePartition reads the topic and partition of a call that needs both.
 func (a *lookupAPI) onePartition(r *request) (*catalog.Topic, message.Partition, error) {
-	name := r.name("topic")
+	name := r.topic("topic")
 	r.required("partition")
 	t, err := a.existingTopic(r, name)
 	if err != nil {

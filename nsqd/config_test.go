@@ -65,7 +65,7 @@ func TestClassicConfigFile(t *testing.T) {
 		t.Errorf("the level became %q", got)
 	}
 	p.Terminate()
-	contains(t, p.Stderr(), `keys="auth_http_request_method id log_prefix mem_queue_size sync_every tls_cert tls_required"`,
+	contains(t, p.Stderr(), `keys="id log_prefix mem_queue_size sync_every"`,
 		"key=e2e_processing_latency_percentiles", "another NSQ's files", "msg=stopped")
 	if strings.Contains(p.Stderr(), "msg=ready") {
 		t.Error("the file's log level did not hold")
@@ -95,9 +95,11 @@ func TestRefusedConfigFiles(t *testing.T) {
 	for text, want := range map[string]string{
 		"mem_queue_szie = 1":                               "did you mean mem_queue_size?",
 		"lookupd_tcp_addresses = ['a:1']":                  "did you mean nsqlookupd_tcp_addresses?",
-		"tls_cert = 'c.pem'\ntls_key = 'k.pem'":            "tls_cert, tls_key: there is no TLS",
-		"tls_required = 'tcp-https'":                       "tls_required: there is no TLS",
-		"auth_http_addresses = ['127.0.0.1:1']":            "auth_http_addresses: there is no TLS or authentication",
+		"tls_cert = 'c.pem'\ntls_key = 'k.pem'":            "--tls-cert c.pem: open",
+		"tls_required = 'tcp-https'":                       "--tls-required needs --tls-cert",
+		"https_address = '127.0.0.1:0'":                    "--https-address needs --tls-cert",
+		"tls_min_version = 'ssl3.0'":                       "tls1.2 or tls1.3",
+		"tls_required = 'sometimes'":                       "true, false or tcp-https",
 		"retention = 7":                                    "retention: want a duration with a unit",
 		"retention = '1h'\nretention_days = 7":             "the same setting",
 		"retention_days = -1":                              "whole number of days",

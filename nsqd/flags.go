@@ -29,6 +29,11 @@ func newOptions() *options {
 	text(&o.LookupHTTPAddress, "lookup-http-address", "host:port for the lookup API, with --all-in-one")
 
 	f.Security(&o.Security)
+	f.Connections(&o.Quota)
+	f.Var(cli.Size(&o.Quota.ReceivingBytes), "max-receiving-bytes", "memory for bodies that are part-way read")
+	f.Var(cli.Size(&o.Quota.UnconfirmedBytes), "max-unconfirmed-bytes", "memory for publishes that await the disk, and for unwritten replies")
+	f.Var(cli.Size(&o.Quota.SendingBytes), "max-sending-bytes", "memory for deliveries that are part-way written")
+	f.Var(cli.Size(&o.Quota.CompressionBytes), "max-compression-bytes", "memory for the state of snappy and deflate")
 
 	f.List(&o.Lookupds, "lookupd-tcp-address", "host:port of an nsqlookupd, to join its cluster; repeat it for each")
 	count(&o.BroadcastTCPPort, "broadcast-tcp-port", "port that lookups name and other nodes dial; 0 is that of --tcp-address")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"flag"
 	"os"
 	"strings"
@@ -10,8 +11,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"example.com/strand/internal/broker"
+	"example.com/strand/internal/certs"
+	"example.com/strand/internal/daemon"
 	"example.com/strand/internal/node"
 	"example.com/strand/internal/nsqserver"
+	"example.com/strand/internal/quota"
 	"example.com/strand/internal/statsd"
 )
 
@@ -24,11 +28,23 @@ func TestEveryFlagSetsItsField(t *testing.T) {
 		--lookupd-tcp-address l1 --lookupd-tcp-address l2 --broadcast-tcp-port 14 --zone z --catch-up-rate 15
 		--auto-create-topics=false --broadcast-http-port 16 --req-to-end-threshold 17s --max-delayed-in-memory 18
 		--max-confirm-win 19 --trace-max-bytes 20 --trace-otlp-endpoint o --statsd-address s --statsd-protocol tcp --statsd-prefix p
-		--statsd-interval 21s --statsd-mem-stats=false --statsd-exclude-ephemeral --statsd-udp-packet-size 22`)))
+		--statsd-interval 21s --statsd-mem-stats=false --statsd-exclude-ephemeral --statsd-udp-packet-size 22
+		--cluster-secret-file cs --guest=false --anonymous-from r1 --anonymous-from r2 --http-host hh --auth-http-address as
+		--auth-http-request-method post --https-address hs --tls-cert tc --tls-key tk --tls-root-ca-file tr
+		--tls-client-auth-policy tp --tls-min-version tls1.3 --tls-required=tcp-https --max-connections 23 --handshake-timeout 24s
+		--max-receiving-bytes 25 --max-unconfirmed-bytes 26 --max-sending-bytes 27 --max-compression-bytes 28`)))
 	o.Broker.Wall, o.Broker.Logger = nil, nil
 	want := node.Config{
 		DataPath: "d", TCPAddress: "t", HTTPAddress: "h", BroadcastAddress: "b", AllInOne: true, LookupHTTPAddress: "l", MinFreeDisk: 11 << 30,
 		Lookupds: []string{"l1", "l2"}, BroadcastTCPPort: 14, Zone: "z", BroadcastHTTPPort: 16, TraceMaxBytes: 20, TraceOTLPEndpoint: "o",
+		Security: daemon.Security{
+			ClusterSecretFile: "cs", AnonymousFrom: []string{"r1", "r2"}, HTTPHosts: []string{"hh"}, AuthServers: []string{"as"}, AuthMethod: "post",
+			HTTPSAddress: "hs", TLSRequired: daemon.TLSOnTCP,
+			TLS: certs.Config{Cert: "tc", Key: "tk", RootCA: "tr", ClientAuthPolicy: "tp", MinVersion: tls.VersionTLS13},
+		},
+		Quota: quota.Config{
+			MaxConnections: 23, HandshakeTimeout: 24 * time.Second, ReceivingBytes: 25, UnconfirmedBytes: 26, SendingBytes: 27, CompressionBytes: 28,
+		},
 		Statsd: statsd.Config{Address: "s", Protocol: "tcp", Prefix: "p", Interval: 21 * time.Second, ExcludeEphemeral: true, PacketBytes: 22},
 		Broker: broker.Config{
 			MaxMsgSize: 1, MaxBodySize: 2 << 10, MaxRdyCount: 3, MsgTimeout: 4 * time.Second, MaxMsgTimeout: 5 * time.Second,

@@ -85,7 +85,7 @@ func TestBadCommandLine(t *testing.T) {
 		"--max-rdy-count=many":                 "whole number",
 		"--max-msg-size=1MB":                   "64MiB",
 		"--msg-timeuot=1s":                     "did you mean --msg-timeout?",
-		"--tls-required":                       "no TLS",
+		"--tls-required":                       "--tls-required needs --tls-cert",
 		"--trace-max-bytes=1KiB":               "--trace-max-bytes",
 		"--trace-otlp-endpoint=localhost:4317": "http://127.0.0.1:4318",
 		"--max-confirm-win=0":                  "--max-confirm-win must be from 1",

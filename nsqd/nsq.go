@@ -24,7 +24,7 @@ func defineNSQ(f *cli.Flags) {
 		return fmt.Sprint(days*24, "h"), nil
 	})
 
-	f.Inert(`id node-id worker-id topology-region lookup-ping-interval
+	f.Inert(`id node-id worker-id topology-region lookup-ping-interval http-client-connect-timeout http-client-request-timeout
 		mem-queue-size sync-every sync-timeout use-fsync? start-as-fix-mode? auto-clean-interval default-commit-buf max-commit-buf
 		queue-read-buffer-size queue-write-buffer-size pub-queue-size max-pub-waiting-size sleepms-between-log-sync-pull
 		queue-scan-interval queue-scan-refresh-interval queue-scan-selection-count queue-scan-worker-pool-max queue-scan-dirty-percent
@@ -36,7 +36,7 @@ func defineNSQ(f *cli.Flags) {
 	f.Lacking("remote-tracer", "traces stay on this node's disk, where /trace finds them; --trace-otlp-endpoint also sends them to a collector")
 	f.Lacking("retention-size-per-day", "finished messages go by age, or when the disk runs low; a topic's retention_bytes bounds them by size")
 	f.Lacking("ack-retry-cnt", "no message is finished for failing often; a channel's max_attempts makes it a dead letter")
-	f.Lacking("max-channel-consumers max-conn-for-client", "there is no such limit")
+	f.Lacking("max-channel-consumers max-conn-for-client", "only --max-connections and a vhost's max_connections bound clients")
 	f.Lacking("channel-ratelimit-kb", "channels deliver as fast as their consumers take")
 	f.Lacking("allow-ext-compatible?", "a topic made with extend=false refuses headers, and never drops them; /topic/meta/update extends it")
 	f.Lacking("allow-zan-test-skip?", "test messages are delivered like any other, unless the channel has a filter")

@@ -32,6 +32,7 @@ func newFlags(c *lookupd.Config) *cli.Flags {
 	f.List(&c.Peers, "peer", "a member's broadcast host:port; repeat it for each, this one included; none means alone")
 	f.Period(&c.ReplaceAfter, "replace-after", "how long a node may be down before others take its replicas")
 	f.Security(&c.Security)
+	f.Connections(&c.Quota)
 
 	f.NSQ("unless --peer names every nsqlookupd, this one is a cluster of its own")
 	f.Inert("inactive-producer-timeout tombstone-lifetime nsqd-ping-timeout allow-write-with-nochannels?")

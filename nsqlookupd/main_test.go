@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"example.com/strand/internal/certs/certstest"
 	"example.com/strand/internal/child"
 	"example.com/strand/internal/cli"
 	"example.com/strand/internal/lookupd"
@@ -99,6 +100,27 @@ func TestPartitionedConfigFile(t *testing.T) {
 	p.exits(0, `keys="allow_write_with_nochannels cluster_id inactive_producer_timeout tombstone_lifetime"`, "unless --peer names")
 }
 
+func TestHTTPS(t *testing.T) {
+	var web, secure string
+	must(t, loopback.Reserve(&web, &secure))
+	ca := certstest.New(t.TempDir())
+	pair := ca.Issue("lookupd")
+	p := launch(t, "--data-path", t.TempDir(), "--tcp-address=127.0.0.1:0", "--http-address", web,
+		"--https-address", secure, "--tls-cert", pair.CertFile, "--tls-key", pair.KeyFile, "--tls-required", "--guest=false")
+	must(t, p.AwaitReady(patient(t), loopback.Answers(web, "/ping")))
+	if _, err := loopback.Call(patient(t), http.MethodPost, web, "/topic/create?topic=t"); !strings.Contains(fmt.Sprint(err), "TLS_REQUIRED") {
+		t.Errorf("plain HTTP got %v", err)
+	}
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: ca.Client(), DisableKeepAlives: true}}
+	resp, err := client.Post("https://"+secure+"/topic/create?topic=t", "", nil)
+	must(t, err)
+	if resp.Body.Close(); resp.StatusCode != http.StatusUnauthorized {
+		t.Errorf("guest got %s", resp.Status)
+	}
+	p.Signal(syscall.SIGTERM)
+	p.exits(0, "nobody can get in")
+}
+
 func TestBadCommandLine(t *testing.T) {
 	dir := t.TempDir()
 	var other string
@@ -107,6 +129,7 @@ func TestBadCommandLine(t *testing.T) {
 		"--no-such-flag":               "no-such-flag",
 		"--peer=4160":                  "--peer must be a host:port",
 		"--peer=" + other:              "--peer must include this member's own address, 127.0.0.1:",
+		"--tcp-address=0.0.0.0:0":      "--cluster-secret-file",
 		"--tcp-address=4160":           "127.0.0.1:4160",
 		"--broadcast-tcp-port=65536":   "from 0 to 65535",
 		"--replace-after=0s":           "--replace-after must be from 1ms",

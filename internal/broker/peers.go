@@ -28,6 +28,7 @@ type peers struct {
 	b        *Broker
 	hello    peer.Hello
 	mesh     *peer.Mesh
+	lobby    peer.Lobby
 	refusals peer.RefusalLog
 	forwards forwards
 	relays   relays
@@ -60,6 +61,7 @@ func (b *Broker) ServePeer(conn net.Conn, in io.Reader) {
 
 func (b *Broker) servePeer(conn net.Conn, in io.Reader) {
 	welcomed := context.AfterFunc(b.running, func() { _ = conn.Close() })
+	leave := b.peers.lobby.Enter(conn)
 	proven, hello, err := b.config.PeerKey.Welcome(conn, in, b.peers.hello, func(h peer.Hello) error {
 		switch known, _ := b.Catalog().Node(h.From); {
 		case b.config.Dial == nil:
@@ -74,6 +76,7 @@ func (b *Broker) servePeer(conn net.Conn, in io.Reader) {
 		}
 		return nil
 	})
+	leave()
 	switch welcomed(); {
 	case err != nil:
 		b.peers.refusals.Add(conn.RemoteAddr(), err)

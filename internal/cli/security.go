@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/strand/internal/daemon"
+	"example.com/strand/internal/quota"
 )
 
 // Security defines the flags that say who gets in, and what is encrypted.
@@ -20,8 +21,6 @@ func (f *Flags) Security(s *daemon.Security) {
 	f.List(&s.AuthServers, "auth-http-address", "host:port or URL of an NSQ auth server; repeat it for each")
 	f.secret["auth-http-address"] = true // a URL may hold a password
 	f.Text(&s.AuthMethod, "auth-http-request-method", "get or post")
-	f.NSQPeriod(&s.AuthConnectTimeout, "http-client-connect-timeout", "time to connect to an auth server")
-	f.NSQPeriod(&s.AuthRequestTimeout, "http-client-request-timeout", "time for an auth server to answer")
 
 	f.Text(&s.HTTPSAddress, "https-address", "host:port for the HTTP API over TLS, if there is a certificate")
 	f.Text(&s.TLS.Cert, "tls-cert", "PEM file of the certificate and its chain; read again when renewed")
@@ -31,6 +30,12 @@ func (f *Flags) Security(s *daemon.Security) {
 	f.Var(tlsVersion{value[uint16]{&s.TLS.MinVersion, parseTLSVersion, formatTLSVersion}}, "tls-min-version", "tls1.0, tls1.1, tls1.2 or tls1.3")
 	f.Var(requirement{value[daemon.TLSRequirement]{&s.TLSRequired, parseRequirement, func(r daemon.TLSRequirement) string { return string(r) }}},
 		"tls-required", "true, false, or tcp-https to keep plain HTTP")
+}
+
+// Connections defines the limits on clients that every server has.
+func (f *Flags) Connections(q *quota.Config) {
+	f.Count(&q.MaxConnections, "max-connections", "most clients that are logged in, on all doors")
+	f.Period(&q.HandshakeTimeout, "handshake-timeout", "time for a client to finish TLS and log in")
 }
 
 // checkHTTPS tells an address that was asked for from the default, which waits for a certificate.

@@ -22,6 +22,7 @@ import (
 	"example.com/strand/internal/nsqserver"
 	"example.com/strand/internal/peer"
 	planning "example.com/strand/internal/placement"
+	"example.com/strand/internal/quota"
 	"example.com/strand/internal/vfs/crashfs"
 	"example.com/strand/internal/watermark"
 	"example.com/strand/internal/workload"
@@ -72,7 +73,9 @@ func startBench(t *testing.T) *bench {
 
 	server := httptest.NewUnstartedServer(nil)
 	lookup := server.Listener.Addr().String()
-	server.Config.Handler = httpapi.LookupHandler(admin.New(b, admin.Remote(b, peer.TCP, 0)), nodeAt(t, 0, lookup), b.logger)
+	access := httpapi.Access{Guard: auth.New(auth.Config{}, b.Catalog())}
+	t.Cleanup(access.Guard.Close)
+	server.Config.Handler = httpapi.LookupHandler(admin.New(b, admin.Remote(b, peer.TCP, 0)), nodeAt(t, 0, lookup), access, b.logger)
 	server.Start()
 	t.Cleanup(server.Close)
 	for _, path := range append([]string{"/topic/create?partition_num=1&replicator=3&orderedmulti=true&topic=" + topic}, workload.SetupPaths(topic)...) {
@@ -211,6 +214,7 @@ func (n *benchNode) start() {
 	must(t, err)
 	door := nsqserver.DefaultConfig()
 	door.Version, door.Guard = "1.0.0", auth.New(auth.Config{}, b.Catalog())
+	door.Quota = quota.New(quota.DefaultConfig())
 	server := nsqserver.New(b, door)
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(sockets{listener, n}) }) // it ends with Close

@@ -74,6 +74,8 @@ func (m *Member) handle(socket net.Conn, key *peer.Key) {
 }
 
 func (m *Member) welcome(socket net.Conn, key *peer.Key) error {
+	leave := m.lobby.Enter(socket)
+	defer leave()
 	magic := make([]byte, len(peer.Magic))
 	_ = socket.SetDeadline(time.Now().Add(magicTimeout)) // the read reports a closed socket
 	if _, err := io.ReadFull(socket, magic); err != nil {
@@ -100,7 +102,7 @@ func (m *Member) welcome(socket net.Conn, key *peer.Key) error {
 		}
 		return nil
 	})
-	if err != nil {
+	if leave(); err != nil {
 		return err
 	}
 	switch hello.Purpose {

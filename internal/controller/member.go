@@ -64,6 +64,7 @@ type Member struct {
 	rejoined chan struct{} // tells of a new duty
 
 	streams  *streams
+	lobby    peer.Lobby
 	refusals peer.RefusalLog
 	ownCalls chan net.Conn
 	started  chan struct{} // closed once engine is set, for the goroutines that Raft starts

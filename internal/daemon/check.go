@@ -1,12 +1,16 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"regexp"
 	"strconv"
+	"time"
+
+	"example.com/strand/internal/quota"
 )
 
 // ErrConfig reports settings that a server refuses. The error names the flag and a valid value.
@@ -23,6 +27,19 @@ func Require(ok bool, flag, want, got string) error {
 // Within refuses a value out of range.
 func Within[T ~int | ~int64](flag string, value, least, most T) error {
 	return Require(least <= value && value <= most, flag, fmt.Sprintf("from %v to %v", least, most), fmt.Sprint(value))
+}
+
+// CheckQuota checks the limits on connections and their memory.
+func CheckQuota(q quota.Config) error {
+	const leastBytes, mostBytes = 1 << 20, 1 << 50
+	return cmp.Or(
+		Within("--max-connections", q.MaxConnections, 1, 1<<30),
+		Within("--handshake-timeout", q.HandshakeTimeout, time.Second, time.Hour),
+		Within("--max-receiving-bytes", q.ReceivingBytes, leastBytes, mostBytes),
+		Within("--max-unconfirmed-bytes", q.UnconfirmedBytes, leastBytes, mostBytes),
+		Within("--max-sending-bytes", q.SendingBytes, leastBytes, mostBytes),
+		Within("--max-compression-bytes", q.CompressionBytes, 0, mostBytes),
+	)
 }
 
 // CheckAddress checks an address to listen on. It refuses "", which net.Listen

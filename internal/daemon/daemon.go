@@ -142,6 +142,14 @@ func AddressOf(l net.Listener) string {
 	return l.Addr().String()
 }
 
+// PortOf returns l's port, or zero for nil.
+func PortOf(l net.Listener) int {
+	if l == nil {
+		return 0
+	}
+	return bound(l).Port
+}
+
 func bound(l net.Listener) *net.TCPAddr { return l.Addr().(*net.TCPAddr) }
 
 func defaultBroadcast(listening net.IP, hostname string) string {

@@ -33,9 +33,9 @@ func (d *Defences) ListenHTTPS(p *Parts) (net.Listener, error) {
 	return p.Listen("--https-address", d.settings.HTTPSAddress)
 }
 
-// Hosts returns the names by which HTTP clients may call self, which listens on addresses.
-func (d *Defences) Hosts(self catalog.Node, addresses ...string) []string {
-	hosts := append(slices.Clone(d.settings.HTTPHosts), self.BroadcastAddress, self.Hostname)
+// Hosts returns the names by which HTTP clients may call a server with these addresses.
+func (d *Defences) Hosts(broadcast string, addresses ...string) []string {
+	hosts := append(slices.Clone(d.settings.HTTPHosts), broadcast)
 	for _, address := range append(addresses, d.settings.HTTPSAddress) {
 		if host, _, _ := split(address); isHost(host) {
 			hosts = append(hosts, host)
@@ -49,7 +49,6 @@ func (d *Defences) Guard(p *Parts, state *catalog.State) *auth.Guard {
 	guard := auth.New(d.auth, state)
 	p.OnClose(func() error {
 		guard.Close()
-		d.auth.Client.CloseIdleConnections()
 		return nil
 	})
 	return guard

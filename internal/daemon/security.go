@@ -39,17 +39,13 @@ type Security struct {
 	AnonymousFrom []string // ranges or addresses
 	HTTPHosts     []string // names for this server, beside those in its addresses
 
-	AuthServers                            []string
-	AuthMethod                             string
-	AuthConnectTimeout, AuthRequestTimeout time.Duration
+	AuthServers []string
+	AuthMethod  string
 }
 
 // DefaultSecurity returns the defaults, under which only this machine gets in.
 func DefaultSecurity() Security {
-	return Security{
-		TLS: certs.Config{MinVersion: tls.VersionTLS12}, TLSRequired: TLSOptional, Guest: true,
-		AuthMethod: "get", AuthConnectTimeout: 2 * time.Second, AuthRequestTimeout: 5 * time.Second,
-	}
+	return Security{TLS: certs.Config{MinVersion: tls.VersionTLS12}, TLSRequired: TLSOptional, Guest: true, AuthMethod: "get"}
 }
 
 // requirement follows NSQ: asking for client certificates is pointless if a client may skip TLS.
@@ -72,11 +68,7 @@ func (s *Security) check() error {
 	case s.requirement() == TLSEverywhere && s.TLS.Cert != "" && s.HTTPSAddress == "":
 		return fmt.Errorf("%w: --tls-required and --tls-client-auth-policy turn plain HTTP away, and so need --https-address", ErrConfig)
 	}
-	return cmp.Or(
-		CheckAddress("--https-address", cmp.Or(s.HTTPSAddress, ":0"), "4152"),
-		Within("--http-client-connect-timeout", s.AuthConnectTimeout, time.Millisecond, time.Hour),
-		Within("--http-client-request-timeout", s.AuthRequestTimeout, time.Millisecond, time.Hour),
-	)
+	return CheckAddress("--https-address", cmp.Or(s.HTTPSAddress, ":0"), "4152")
 }
 
 // CheckPeers refuses a cluster that has no secret and is not all on loopback.
@@ -143,13 +135,11 @@ func (s *Security) authConfig(logger *slog.Logger) (c auth.Config, err error) {
 		}
 		c.Anonymous = append(c.Anonymous, prefix)
 	}
-	transport := &http.Transport{
-		DialContext: (&net.Dialer{Timeout: s.AuthConnectTimeout}).DialContext, IdleConnTimeout: time.Minute, TLSClientConfig: new(tls.Config),
+	if len(s.AuthServers) == 0 || s.TLS.RootCA == "" {
+		return c, nil
 	}
-	if len(s.AuthServers) > 0 && s.TLS.RootCA != "" {
-		transport.TLSClientConfig.RootCAs, err = certs.LoadRoots(s.TLS.RootCA)
-	}
-	c.Client = &http.Client{Transport: transport, Timeout: s.AuthRequestTimeout}
+	roots, err := certs.LoadRoots(s.TLS.RootCA)
+	c.Client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, IdleConnTimeout: time.Minute}}
 	return c, err
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"example.com/strand/internal/daemon"
 	"example.com/strand/internal/httpapi"
+	"example.com/strand/internal/quota"
 )
 
 // Config is an nsqlookupd's settings. Start from DefaultConfig.
@@ -32,6 +33,7 @@ type Config struct {
 	ReplaceAfter time.Duration
 
 	Security daemon.Security
+	Quota    quota.Config
 	Settings httpapi.Settings // what /config serves; nil leaves it out
 	Logger   *slog.Logger
 }
@@ -44,6 +46,7 @@ func DefaultConfig() Config {
 		HTTPAddress:  "127.0.0.1:4161",
 		ReplaceAfter: time.Minute,
 		Security:     daemon.DefaultSecurity(),
+		Quota:        quota.DefaultConfig(),
 		Logger:       slog.Default(),
 	}
 }
@@ -59,6 +62,7 @@ func (c *Config) check() error {
 		daemon.Within("--broadcast-tcp-port", c.BroadcastTCPPort, 0, math.MaxUint16),
 		daemon.CheckRemote("--peer", c.Peers, "4160"),
 		daemon.Within("--replace-after", c.ReplaceAfter, time.Millisecond, longest),
+		daemon.CheckQuota(c.Quota),
 		c.Security.CheckPeers(c.TCPAddress, c.BroadcastAddress, "--peer", c.Peers),
 	)
 }

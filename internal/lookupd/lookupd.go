@@ -20,6 +20,7 @@ import (
 	"example.com/strand/internal/datadir"
 	"example.com/strand/internal/httpapi"
 	"example.com/strand/internal/placement"
+	"example.com/strand/internal/quota"
 )
 
 // Lookupd is a running nsqlookupd.
@@ -101,11 +102,16 @@ func (l *Lookupd) serve(c *Config) {
 		httpapi.Membership
 		httpapi.Quorum
 	}{admin.New(l.member, admin.Remote(l.member, l.defences.Key.Dial, l.self.ID)), l.member, l.member}
-	api := httpapi.LookupHandler(cluster, daemon.At(l.self, l.http), c.Logger)
-	api = httpapi.WithSettings(l.fresh(api), c.Settings, c.Logger)
-	doors := map[net.Listener]daemon.Door{l.http: httpapi.NewServer(api, c.Logger)}
+	access := httpapi.Access{
+		Guard: l.defences.Guard(l.parts, l.member.Catalog()), Hosts: l.defences.Hosts(l.self.BroadcastAddress, c.HTTPAddress),
+		TLSRequired: l.defences.TLSRequired() == daemon.TLSEverywhere, HTTPSPort: daemon.PortOf(l.https),
+	}
+	api := httpapi.LookupHandler(cluster, daemon.At(l.self, l.http), access, c.Logger)
+	api = httpapi.WithSettings(l.fresh(api, access), c.Settings, access, c.Logger)
+	quotas := quota.New(c.Quota)
+	doors := map[net.Listener]daemon.Door{l.http: httpapi.NewServer(api, quotas, c.Logger)}
 	if l.https != nil {
-		doors[tls.NewListener(l.https, l.defences.TLS)] = httpapi.NewServer(api, c.Logger)
+		doors[tls.NewListener(l.https, l.defences.TLS)] = httpapi.NewServer(api, quotas, c.Logger)
 	}
 	l.parts.Serve(doors)
 
@@ -144,13 +150,14 @@ func (l *Lookupd) becomeReady(c *Config) {
 
 // fresh brings the catalog up to date before each request. A member that has
 // none turns requests away, or it would deny that topics exist.
-func (l *Lookupd) fresh(api http.Handler) http.Handler {
+func (l *Lookupd) fresh(api http.Handler, access httpapi.Access) http.Handler {
+	notReady := httpapi.NotReady(access, "this nsqlookupd is waiting for a leader; its log says why")
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case <-l.ready:
 		default:
 			if r.URL.Path == "/ping" || l.member.Catalog().Cluster() == 0 {
-				http.Error(w, "NOT_READY: this nsqlookupd is waiting for a leader; its log says why", http.StatusServiceUnavailable)
+				notReady.ServeHTTP(w, r)
 				return
 			}
 		}

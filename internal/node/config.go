@@ -11,6 +11,7 @@ import (
 	"example.com/strand/internal/httpapi"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/nsqserver"
+	"example.com/strand/internal/quota"
 	"example.com/strand/internal/statsd"
 	"example.com/strand/internal/wire"
 )
@@ -48,6 +49,7 @@ type Config struct {
 	TraceOTLPEndpoint string
 
 	Security daemon.Security
+	Quota    quota.Config
 	Settings httpapi.Settings // what /config serves; nil leaves it out
 	Statsd   statsd.Config
 	Broker   broker.Config // its Logger is the whole node's
@@ -62,6 +64,7 @@ func DefaultConfig() Config {
 		HTTPAddress:       "127.0.0.1:4151",
 		LookupHTTPAddress: "127.0.0.1:4161",
 		Security:          daemon.DefaultSecurity(),
+		Quota:             quota.DefaultConfig(),
 		Statsd:            statsd.DefaultConfig(),
 		Broker:            broker.DefaultConfig(),
 		TCP:               nsqserver.DefaultConfig(),
@@ -113,6 +116,7 @@ func (c *Config) check() error {
 		daemon.Within("--req-to-end-threshold", b.ReqToEndThreshold, time.Millisecond, longest),
 		daemon.Within("--max-delayed-in-memory", b.MaxDelayedInMemory, 1, mostCount),
 		daemon.Within("--max-confirm-win", b.MaxConfirmWin, 1, mostCount),
+		daemon.CheckQuota(c.Quota),
 		c.Statsd.Check(),
 		c.checkPeers(),
 	)

@@ -21,6 +21,7 @@ import (
 	"example.com/strand/internal/delay"
 	"example.com/strand/internal/httpapi"
 	"example.com/strand/internal/nsqserver"
+	"example.com/strand/internal/quota"
 	"example.com/strand/internal/statsd"
 	"example.com/strand/internal/watermark"
 )
@@ -34,6 +35,7 @@ type Node struct {
 	https, lookup net.Listener // may be nil
 	defences      *daemon.Defences
 	guard         *auth.Guard
+	quota         *quota.Node
 	broker        *broker.Broker
 	quorum        httpapi.Quorum // nil if standalone
 	web           web
@@ -49,7 +51,7 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{parts: daemon.New(), defences: defences}
+	n := &Node{parts: daemon.New(), defences: defences, quota: quota.New(c.Quota)}
 	// Listening comes first, so that a port in use touches no data.
 	if err := n.listen(&c); err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -193,6 +195,7 @@ func (n *Node) serve(ctx context.Context, c *Config) error {
 	n.web.shut("this nsqd is reading its logs")
 	n.guard = n.defences.Guard(n.parts, n.broker.Catalog())
 	c.TCP.Guard, c.TCP.TLS, c.TCP.TLSRequired = n.guard, n.defences.TLS, n.defences.TLSRequired() != daemon.TLSOptional
+	c.TCP.Quota = n.quota
 	n.parts.Serve(map[net.Listener]daemon.Door{n.tcp: nsqserver.New(n.broker, c.TCP)})
 	select {
 	case <-n.broker.Loaded():

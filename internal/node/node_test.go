@@ -167,6 +167,8 @@ func TestBadConfigNamesTheFlag(t *testing.T) {
 		"--retention must":               func(c *Config) { c.Broker.Retention = -1 },
 		"--min-free-disk must":           func(c *Config) { c.MinFreeDisk = -1 },
 		"--cache-bytes must":             func(c *Config) { c.Broker.CacheBytes = -1 },
+		"--max-connections must":         func(c *Config) { c.Quota.MaxConnections = 0 },
+		"--max-sending-bytes must":       func(c *Config) { c.Quota.SendingBytes = 1 },
 		"--max-held-messages must":       func(c *Config) { c.Broker.MaxHeldMessages = 0 },
 	} {
 		c := testConfig(t)
@@ -180,7 +182,7 @@ func TestBadConfigNamesTheFlag(t *testing.T) {
 func TestDefaultsStayOnThisMachine(t *testing.T) {
 	c := DefaultConfig()
 	must(t, c.check())
-	for _, address := range []string{c.TCPAddress, c.HTTPAddress, c.LookupHTTPAddress} {
+	for _, address := range []string{c.TCPAddress, c.HTTPAddress, c.LookupHTTPAddress, c.Security.HTTPSAddress} {
 		if !strings.HasPrefix(address, "127.0.0.1:") {
 			t.Errorf("%s is not on loopback", address)
 		}

@@ -18,13 +18,15 @@ type web struct {
 
 func (n *Node) serveWeb(logger *slog.Logger) {
 	w := &n.web
+	w.api.Access = httpapi.Access{TLSRequired: n.defences.TLSRequired() == daemon.TLSEverywhere, HTTPSPort: daemon.PortOf(n.https)}
+	w.lookup.Access = w.api.Access
 	w.shut("this nsqd is opening its data folder")
-	w.doors = map[net.Listener]daemon.Door{n.http: httpapi.NewServer(&w.api, logger)}
+	w.doors = map[net.Listener]daemon.Door{n.http: httpapi.NewServer(&w.api, n.quota, logger)}
 	if n.https != nil {
-		w.doors[tls.NewListener(n.https, n.defences.TLS)] = httpapi.NewServer(&w.api, logger)
+		w.doors[tls.NewListener(n.https, n.defences.TLS)] = httpapi.NewServer(&w.api, n.quota, logger)
 	}
 	if n.lookup != nil {
-		w.doors[n.lookup] = httpapi.NewServer(&w.lookup, logger)
+		w.doors[n.lookup] = httpapi.NewServer(&w.lookup, n.quota, logger)
 	}
 	n.parts.Serve(w.doors)
 }
@@ -44,9 +46,11 @@ func (n *Node) openWeb(c *Config) {
 	}
 	web := daemon.At(self, n.http)
 	web.HTTPPort = self.HTTPPort // which may be --broadcast-http-port
-	n.web.api.Open(httpapi.WithSettings(httpapi.NodeHandler(n.broker, cluster, web), c.Settings, logger))
+	access := n.web.api.Access
+	access.Guard, access.Hosts = n.guard, n.defences.Hosts(self.BroadcastAddress, c.HTTPAddress, c.LookupHTTPAddress)
+	n.web.api.Open(httpapi.WithSettings(httpapi.NodeHandler(n.broker, cluster, web, access), c.Settings, access, logger))
 	if n.lookup != nil {
-		n.web.lookup.Open(httpapi.LookupHandler(cluster, daemon.At(self, n.lookup), logger))
+		n.web.lookup.Open(httpapi.LookupHandler(cluster, daemon.At(self, n.lookup), access, logger))
 	}
 	// Though older than the broker, the doors must now close before it.
 	n.parts.OnClose(func() error {

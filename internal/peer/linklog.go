@@ -69,9 +69,8 @@ func (l *linkLog) trouble(event string, p party, err error) {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		cause = op.Err // without the local port, which differs on each try
 	}
-	host, _, _ := net.SplitHostPort(p.address) // a pipe has none
 	switch {
-	case !l.isNew(remark{p.node, host, event, cause.Error()}):
+	case !l.isNew(remark{p.node, hostOf(p.address), event, cause.Error()}):
 	case p.leaving:
 		l.logger.Info(event, append(p.attrs(), "reason", "it was stopped or removed")...)
 	default:

@@ -212,3 +212,32 @@ func TestSecretFile(t *testing.T) {
 		}
 	}
 }
+
+type visitor struct {
+	net.Conn
+	host   byte
+	closed bool
+}
+
+func (v *visitor) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(192, 0, 2, v.host)} }
+
+func (v *visitor) Close() error {
+	v.closed = true
+	return nil
+}
+
+func TestFloodDisplacesOnlyItself(t *testing.T) {
+	var lobby Lobby
+	member, welcomed, flood := &visitor{host: 1}, &visitor{host: 2}, make([]visitor, 2*maxWaiting)
+	lobby.Enter(member)
+	lobby.Enter(welcomed)()
+	for i := range flood {
+		flood[i].host = 2
+		lobby.Enter(&flood[i])
+	}
+	for i, v := range flood {
+		if v.closed != (i <= maxWaiting) || member.closed || welcomed.closed {
+			t.Fatalf("caller %d: %+v, beside %+v and %+v", i, v, member, welcomed)
+		}
+	}
+}

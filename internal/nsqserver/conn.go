@@ -12,6 +12,7 @@ import (
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/peer"
+	"example.com/strand/internal/quota"
 	"example.com/strand/internal/wire"
 )
 
@@ -64,7 +65,7 @@ type conn struct {
 func newConn(s *Server, socket *socket) *conn {
 	c := &conn{Server: s, socket: socket}
 	c.socket.beforeRead = c.beforeRead
-	c.in, c.out = bufio.NewReaderSize(c.socket, readBufferBytes), c.socket
+	c.in, c.out = bufio.NewReaderSize(c.socket, quota.SmallBytes), c.socket
 	c.client = broker.Client{RemoteAddress: socket.RemoteAddr().String(), Connected: s.limits.Wall(), Revision: s.broker.Catalog().Revision()}
 	c.routes.c = c
 	c.replies.init(socket.unconfirmed)
@@ -86,11 +87,8 @@ func (c *conn) serve() {
 		err = c.readCommands(string(magic))
 	}
 	c.passFins()
-	if refusal := c.expelled.Load(); refusal != nil {
-		err = refusal
-	}
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		c.limits.Logger.Info("closing a connection", "client", c.client.RemoteAddress, "error", refusal)
+		c.logClosing(refusal)
 		c.replies.add(reply{refusal: refusal, last: true})
 	}
 	c.socket.windDown()
@@ -128,17 +126,37 @@ func (c *conn) readCommands(magic string) error {
 	if err := c.greet(); err != nil {
 		return err
 	}
-	for c.expelled.Load() == nil {
-		if _, err := c.in.Peek(1); err != nil {
-			return err
-		}
-		if err := c.command(); endOfInput(err) {
-			return wire.Errorf(wire.Invalid, "the connection ended in the middle of a command")
+	for {
+		_, err := c.in.Peek(1)
+		if refusal := c.expelled.Load(); refusal != nil {
+			return c.unasked(refusal)
 		} else if err != nil {
 			return err
 		}
+		if err = c.command(); err == nil {
+			continue
+		}
+		if refusal := c.expelled.Load(); refusal != nil {
+			return refusal
+		} else if endOfInput(err) {
+			return wire.Errorf(wire.Invalid, "the connection ended in the middle of a command")
+		}
+		return err
 	}
+}
+
+// unasked returns a refusal that answers no command, unless the client may be a stock
+// producer: go-nsq's panics at such a frame. It learns why when it connects again.
+func (c *conn) unasked(refusal *wire.Error) error {
+	if c.sub != nil || c.dialect == native {
+		return refusal
+	}
+	c.logClosing(refusal)
 	return nil
+}
+
+func (c *conn) logClosing(refusal *wire.Error) {
+	c.limits.Logger.Info("closing a connection", "client", c.client.RemoteAddress, "error", refusal)
 }
 
 func endOfInput(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
@@ -146,7 +164,9 @@ func endOfInput(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err
 // readWords reads a command line. The words are valid until the next read.
 func (c *conn) readWords() ([][]byte, error) {
 	line, err := c.in.ReadSlice('\n')
-	if errors.Is(err, bufio.ErrBufferFull) {
+	if errors.Is(err, bufio.ErrBufferFull) && c.widen(line) {
+		return c.readWords()
+	} else if errors.Is(err, bufio.ErrBufferFull) {
 		return nil, wire.Errorf(wire.Invalid, "a command line is over %d bytes", readBufferBytes)
 	} else if err != nil {
 		return nil, err

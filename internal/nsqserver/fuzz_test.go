@@ -6,17 +6,29 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/http"
+	"net/netip"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/node"
-	"example.com/strand/internal/nsqserver"
+	"example.com/strand/internal/quota"
 	"example.com/strand/internal/wire"
 )
+
+// grantsT is an auth server in memory, which spares each made-up secret the time of a hash.
+type grantsT struct{}
+
+func (grantsT) RoundTrip(*http.Request) (*http.Response, error) {
+	const grant = `{"ttl":60,"identity":"any","authorizations":[{"topic":"^t$","channels":[".*"],"permissions":["publish","subscribe"]}]}`
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(grant))}, nil
+}
 
 // Whatever a client sends, it gets whole frames and then a close, and the broker stays healthy.
 func FuzzConnection(f *testing.F) {
@@ -31,10 +43,10 @@ func FuzzConnection(f *testing.F) {
 	// TCP would run out of ports.
 	l, err := net.Listen("unix", filepath.Join(f.TempDir(), "s"))
 	must(f, err)
-	door := nsqserver.New(s.Broker(), s.config.TCP)
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = door.Serve(l) })
-	f.Cleanup(func() { door.Close(); serving.Wait() })
+	s.config.TCP.Quota = quota.New(s.config.Quota)
+	s.serveFar(l, auth.Config{Anonymous: []netip.Prefix{elsewhere}, Servers: []string{"127.0.0.1:1"}, Client: &http.Client{Transport: grantsT{}}})
+	secret := s.addUser(shop, "u", catalog.RoleNone, catalog.Permission{Write: "^t$", Read: "^t$"})
+	s.createTopic(shop.Topic("t"), 1, func(c *catalog.CreateTopic) { c.Fsync = false })
 
 	id := u64(1) + u64(0)
 	for _, seed := range []string{
@@ -46,6 +58,9 @@ func FuzzConnection(f *testing.F) {
 		cmd("DPUB t 1", "x") + cmd("PUB_EXT t 0", ext(`{"##delay":1,"##ttl":"9","##client_dispatch_tag":"a"}`, "x")),
 		identify(`{"desired_tag":"a","ext_filter":`+isEU+`}`) + "SUB_ADVANCED t c 0 timestamp:1\nRDY 1\n",
 		asNative + "SUB_BATCH t c plain start\nRDY 1\n" + reject(1, message.Rejection{Detail: "why"}),
+		cmd("AUTH", secret) + cmd("PUB t", "x") + cmd("AUTH", "again"),
+		asNative + cmd("AUTH", "token") + "ROUTE u plain\n" + cmd("PUB shop/t", "x") + "SUB t c\n",
+		cmd("AUTH", "guest:guest") + "AUTH u:p\n",
 	} {
 		f.Add([]byte(seed))
 	}

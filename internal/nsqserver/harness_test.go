@@ -1,6 +1,7 @@
 package nsqserver_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -26,6 +27,9 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m,
 		// The fuzzing engine leaves its signal handler running.
 		goleak.IgnoreAnyFunction("os/signal.NotifyContext.func1"),
+		// Youzan's client leaves these behind when it is refused as it connects.
+		goleak.IgnoreAnyFunction("github.com/youzan/go-nsq.(*Conn).cleanup"),
+		goleak.IgnoreAnyFunction("github.com/youzan/go-nsq.(*Conn).waitForCleanup"),
 		// A refused consumer of Youzan's sleeps for a minute before it notices that it was stopped.
 		goleak.IgnoreAnyFunction("github.com/youzan/go-nsq.(*Consumer).onConnClose.func2"))
 }
@@ -35,7 +39,10 @@ type server struct {
 	*node.Node
 	t      testing.TB
 	config node.Config
+	tcp    string // of another door than the node's own
 }
+
+func (s *server) TCPAddress() string { return cmp.Or(s.tcp, s.Node.TCPAddress()) }
 
 // start marks the test parallel and gives it a node.
 func start(t *testing.T, adjust ...func(*node.Config)) *server {

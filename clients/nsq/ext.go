@@ -2,11 +2,13 @@ package nsq
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -42,24 +44,54 @@ type MsgExt struct {
 }
 
 // ToJson returns the headers as a JSON object.
-func (e *MsgExt) ToJson() []byte {
-	data, _ := json.Marshal(e.fields()) // strings always marshal
-	return data
-}
+func (e *MsgExt) ToJson() []byte { return marshalHeaders(e.headers(nil)) }
 
-func (e *MsgExt) fields() map[string]string {
-	fields := map[string]string{}
+type header struct{ name, value string }
+
+// headers appends them to list, sorted by name. A field outranks Custom.
+func (e *MsgExt) headers(list []header) []header {
 	if e == nil {
-		return fields
+		return list
 	}
-	maps.Copy(fields, e.Custom)
 	if e.TraceID != 0 {
-		fields[message.HeaderTraceID] = strconv.FormatUint(e.TraceID, 10)
+		list = append(list, header{HeaderTraceID, strconv.FormatUint(e.TraceID, 10)})
 	}
 	if e.DispatchTag != "" {
-		fields[message.HeaderDispatchTag] = e.DispatchTag
+		list = append(list, header{HeaderDispatchTag, e.DispatchTag})
 	}
-	return fields
+	for name, value := range e.Custom {
+		if (e.TraceID == 0 || name != HeaderTraceID) && (e.DispatchTag == "" || name != HeaderDispatchTag) {
+			list = append(list, header{name, value})
+		}
+	}
+	slices.SortFunc(list, func(a, b header) int { return strings.Compare(a.name, b.name) })
+	return list
+}
+
+func marshalHeaders(list []header) []byte {
+	size := len("{}")
+	for _, h := range list {
+		size += len(h.name) + len(h.value) + len(`"":"",`)
+	}
+	data := append(make([]byte, 0, size), '{')
+	for i, h := range list {
+		if i > 0 {
+			data = append(data, ',')
+		}
+		data = appendQuoted(append(appendQuoted(data, h.name), ':'), h.value)
+	}
+	return append(data, '}')
+}
+
+// appendQuoted leaves to package json any text that it might escape.
+func appendQuoted(data []byte, text string) []byte {
+	for _, b := range []byte(text) {
+		if b < ' ' || b > '~' || b == '"' || b == '\\' || b == '<' || b == '>' || b == '&' {
+			quoted, _ := json.Marshal(strings.Clone(text)) // a string always marshals; the copy keeps the list on the stack
+			return append(data, quoted...)
+		}
+	}
+	return append(append(append(data, '"'), text...), '"')
 }
 
 // label gives r the terms, the headers, and whatever those name.
@@ -67,18 +99,27 @@ func (e *MsgExt) label(r *message.Record) error {
 	if e == nil {
 		return nil
 	}
-	fields := e.fields()
 	r.Delay, r.TTL = e.Delay, e.TTL
-	if len(fields) == 0 && r.Terms != (message.Terms{}) {
+	if e.TraceID == 0 && e.DispatchTag == "" && len(e.Custom) == 0 && r.Terms != (message.Terms{}) {
 		return nil // a topic that takes no headers still takes these
 	}
-	for name, value := range fields {
-		if !utf8.ValidString(name) || !utf8.ValidString(value) { // JSON would alter them
-			return fmt.Errorf("%w: %.80q is not UTF-8 text", message.ErrHeaders, name)
+	list := e.headers(make([]header, 0, 8))
+	ordinary := message.CheckTag(e.DispatchTag) == nil
+	for _, h := range list {
+		if !utf8.ValidString(h.name) || !utf8.ValidString(h.value) { // JSON would alter them
+			return fmt.Errorf("%w: %.80q is not UTF-8 text", message.ErrHeaders, strings.Clone(h.name))
+		}
+		if strings.HasPrefix(h.name, "##") {
+			_, custom := e.Custom[h.name]
+			ordinary = ordinary && !custom
 		}
 	}
+	headers := marshalHeaders(list)
+	if ordinary && len(headers) <= message.MaxHeadersBytes { // reading them back would tell nothing new
+		r.Headers, r.TraceID = headers, cmp.Or(message.TraceID(e.TraceID), r.TraceID)
+		return nil
+	}
 	key := r.Key
-	headers, _ := json.Marshal(fields) // strings always marshal
 	if err := r.SetHeaders(headers); err != nil {
 		return err
 	}

@@ -1,43 +1,39 @@
 package nsq
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 )
 
 // Admin manages a whole cluster through the HTTP API of one of its servers. It is
 // safe for concurrent use, and needs no closing. A call lasts as long as its
 // context allows, and is not retried.
 type Admin struct {
-	root   *url.URL
-	client http.Client
+	root *url.URL
+	web  *web
 }
 
 // NewAdmin takes the HTTP address of any nsqlookupd or nsqd: host:port, or a URL.
-func NewAdmin(address string) (*Admin, error) {
-	root, err := parseHTTPAddress(address)
+// It gives no credentials, and so is guest to a server on the same machine.
+func NewAdmin(address string) (*Admin, error) { return NewAdminWithConfig(address, NewConfig()) }
+
+// NewAdminWithConfig is NewAdmin with the login, the vhost and the TLS settings
+// of cfg. With TlsV1, the address is that of HTTPS.
+func NewAdminWithConfig(address string, cfg *Config) (*Admin, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	w := newWeb(cfg, 0)
+	root, err := w.root(address)
 	if err != nil {
 		return nil, err
 	}
-	return &Admin{root, httpClient(0)}, nil
+	return &Admin{root, w}, nil
 }
-
-// AdminError is a server's refusal of an Admin call. Find it with errors.As.
-type AdminError struct {
-	Path   string // such as /channel/policy
-	Status int    // of HTTP; after 503, try again
-	Code   string // such as TOPIC_NOT_FOUND
-	Detail string
-}
-
-func (e *AdminError) Error() string { return fmt.Sprintf("%s: %s: %s", e.Path, e.Code, e.Detail) }
 
 // query is the parameters of a call.
 type query url.Values
@@ -67,30 +63,7 @@ func setUnlessZero[T comparable](q query, name string, value T) {
 
 // send returns the body of a good answer.
 func (a *Admin) send(ctx context.Context, method, path string, q query, body string) ([]byte, error) {
-	u := a.root.JoinPath(path)
-	u.RawQuery = url.Values(q).Encode()
-	req, err := http.NewRequestWithContext(ctx, method, u.String(), strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Accept", acceptV1)
-	resp, err := a.client.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = resp.Body.Close() }()
-	data, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswerBytes))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusAccepted {
-		return data, nil
-	}
-	var failure struct{ Message, Detail string }
-	if json.Unmarshal(data, &failure) != nil { // a proxy, perhaps
-		failure.Detail = fmt.Sprintf("%.200q", data)
-	}
-	return nil, &AdminError{path, resp.StatusCode, cmp.Or(failure.Message, resp.Status), failure.Detail}
+	return a.web.call(ctx, method, a.root, path, q, body)
 }
 
 func (a *Admin) post(ctx context.Context, path string, q query) error {

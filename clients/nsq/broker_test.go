@@ -43,10 +43,7 @@ func nodeConfig(dir string) node.Config {
 // startNode is for tests that reach into the broker.
 func startNode(t *testing.T) *node.Node {
 	t.Helper()
-	n, err := node.Start(context.Background(), nodeConfig(t.TempDir()))
-	must(t, err)
-	t.Cleanup(func() { must(t, n.Close()) })
-	return n
+	return startConfigured(t, nodeConfig(t.TempDir()))
 }
 
 // exampleBroker is nsqtest.Start for examples, which have no testing.T.

@@ -25,7 +25,7 @@ const AutoMaxAttempts uint16 = message.MaxAttempts + 1 + autoAttempts
 const autoAttempts = 15
 
 // Config holds the options of a producer or a consumer, which copy it. Start
-// from NewConfig.
+// from NewConfig. It prints, logs and encodes as JSON without its secrets.
 type Config struct {
 	// PubTimeout is how long a publish keeps trying.
 	PubTimeout time.Duration
@@ -90,10 +90,23 @@ type Config struct {
 	// slog.Default.
 	Logger *slog.Logger
 
-	// Strand does not support these, and Validate refuses them when set.
-	TlsV1      bool
-	TlsConfig  *tls.Config
+	// Username and Password are the login, and Vhost is where the topics are: "/"
+	// if empty. With no login, a broker on the same machine takes the client for guest.
+	Username string
+	Password string
+	Vhost    string
+	// AuthSecret stands for all three, as [vhost/]user:password, or is whatever
+	// the broker's auth server takes.
 	AuthSecret string
+	// TlsV1 puts every connection and lookup inside TLS, or fails.
+	TlsV1 bool
+	// TlsConfig needs TlsV1. Nil trusts the system's authorities. Unless it has a
+	// ServerName, each server must prove the name by which it was dialled.
+	TlsConfig *tls.Config
+	// The files that Set has been given for a client certificate.
+	certFile, keyFile string
+
+	// SampleRate is not supported, and Validate refuses it when set.
 	SampleRate int32
 
 	// These tune machinery that this client does not have, and have no effect.
@@ -177,13 +190,10 @@ func (c *Config) Validate() error {
 	if _, err := filter.Parse([]byte(c.ExtFilter)); err != nil {
 		errs = append(errs, fmt.Errorf("ExtFilter: %w", err))
 	}
-
-	const unsupported = "Strand does not support it"
-	need(!c.TlsV1, "TlsV1", c.TlsV1, unsupported)
-	need(c.TlsConfig == nil, "TlsConfig", "(set)", unsupported)
-	need(c.AuthSecret == "", "AuthSecret", "(set)", unsupported)
-	need(c.SampleRate == 0, "SampleRate", c.SampleRate, unsupported)
-	return errors.Join(errs...)
+	need(c.TlsV1 || c.TlsConfig == nil, "TlsV1", c.TlsV1, "must be true, or TlsConfig would be ignored")
+	need((c.certFile == "") == (c.keyFile == ""), "tls_cert", c.certFile, "tls_cert and tls_key go together")
+	need(c.SampleRate == 0, "SampleRate", c.SampleRate, "Strand does not support it")
+	return errors.Join(append(errs, c.checkLogin())...)
 }
 
 // requeueDelay is the pause after a message's given attempt has failed.

@@ -2,6 +2,7 @@ package nsq_test
 
 import (
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"flag"
 	"fmt"
@@ -31,14 +32,16 @@ func TestSet(t *testing.T) {
 			cfg.ClientID, cfg.LookupdSeeds, cfg.LookupdPollJitter, cfg.LocalAddr, cfg.Snappy, cfg.DeflateLevel),
 		"7 3 2s 3s 1m0s true me [a:1 b:2] 0.5 127.0.0.1:0 true 2\n")
 
-	for option, value := range map[string]any{"no_such": 1, "max_attempts": 70000, "hasher": "md5", "snappy": nil, "pub_timeout": "soon"} {
+	for option, value := range map[string]any{"no_such": 1, "max_attempts": 70000, "hasher": "md5", "snappy": nil, "pub_timeout": "soon",
+		"cert_file": "a", "tls_root_ca_file": "config_test.go", "tls_min_version": "ssl3.0"} {
 		mentions(t, cfg.Set(option, value), option)
 	}
 }
 
 func TestValidateRefusesWhatCannotBeHonoured(t *testing.T) {
 	for option, value := range map[string]any{
-		"TlsV1": true, "AuthSecret": "secret", "DesiredTag": "a\nb", "ExtFilter": `{"type":9,"filter_ext_key":"a"}`, "SampleRate": 5,
+		"TlsConfig": new(tls.Config), "AuthSecret": "secret\n", "Username": "ann", "Password": "secret", "Vhost": "a:b",
+		"tls_cert": "cert.pem", "DesiredTag": "a\nb", "ExtFilter": `{"type":9,"filter_ext_key":"a"}`, "SampleRate": 5,
 		"MaxInFlight": -1, "MsgTimeout": 5, "ReadTimeout": "1s", "PubTimeout": 0, "DeflateLevel": 10,
 	} {
 		cfg := nsq.NewConfig()

@@ -2,8 +2,9 @@ package nsq
 
 import (
 	"bufio"
+	"cmp"
 	"context"
-	"encoding/binary"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -24,84 +25,13 @@ const (
 // conn is a connection to a node. One goroutine may read while another writes.
 type conn struct {
 	cfg      *Config
+	address  string // as dialled, which is the name that TLS checks
 	tcp      *net.TCPConn
+	tls      *tls.Conn     // nil without TLS
+	records  *recordSocket // between those two
 	r        *bufio.Reader
 	w        io.Writer
 	features wire.Features
-}
-
-// dial connects, identifies and runs setup, all within DialTimeout.
-func dial(ctx context.Context, cfg *Config, address string, setup func(*conn) error) (*conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, cfg.DialTimeout)
-	defer cancel()
-	socket, err := (&net.Dialer{LocalAddr: cfg.LocalAddr}).DialContext(ctx, "tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	c := &conn{cfg: cfg, tcp: socket.(*net.TCPConn), w: socket}
-	c.r = bufio.NewReaderSize(timedReader{c.tcp, cfg.ReadTimeout}, readBufferBytes)
-
-	inTime := context.AfterFunc(ctx, c.close)
-	if err = c.identify(); err == nil && setup != nil {
-		err = setup(c)
-	}
-	if !inTime() {
-		err = context.Cause(ctx)
-	}
-	if err != nil {
-		c.close()
-		return nil, fmt.Errorf("handshake with %s: %w", address, err)
-	}
-	return c, nil
-}
-
-func (c *conn) identify() error {
-	var tag []byte
-	if c.cfg.DesiredTag != "" {
-		tag, _ = json.Marshal(c.cfg.DesiredTag) // a string always marshals
-	}
-	body, err := json.Marshal(wire.Identify{
-		ClientID:           c.cfg.ClientID,
-		Hostname:           c.cfg.Hostname,
-		UserAgent:          c.cfg.UserAgent,
-		FeatureNegotiation: true,
-		Snappy:             c.cfg.Snappy,
-		Deflate:            c.cfg.Deflate,
-		DeflateLevel:       c.cfg.DeflateLevel,
-		HeartbeatInterval:  c.cfg.HeartbeatInterval.Milliseconds(),
-		MsgTimeout:         c.cfg.MsgTimeout.Milliseconds(),
-		DesiredTag:         tag,
-		ExtFilter:          []byte(c.cfg.ExtFilter.canonical()),
-		Strand:             wire.Version,
-	})
-	if err != nil {
-		return err
-	}
-	command := binary.BigEndian.AppendUint32([]byte(wire.Magic+"IDENTIFY\n"), uint32(len(body)))
-	reply, err := c.ask(append(command, body...))
-	if code := codeOf(err); code == wire.BadBody || code == wire.BadProtocol || code == wire.IdentifyFailed {
-		return ErrIdentify{err.Error()}
-	}
-	if err != nil {
-		return err
-	}
-	f := &c.features
-	switch {
-	case json.Unmarshal(reply, f) != nil || f.Strand != wire.Version:
-		return ErrIdentify{fmt.Sprintf("the server does not speak version %d of Strand's protocol", wire.Version)}
-	case f.AuthRequired || f.TLSv1:
-		return ErrIdentify{"the server requires authentication or TLS"}
-	case min(f.MaxRdyCount, f.MaxMsgSize, f.MaxBodySize) < 1 || f.MsgTimeout < 1:
-		return ErrIdentify{"the server did not state its limits"}
-	case !f.Snappy && !f.Deflate:
-		return nil
-	}
-	r, w, err := f.Compress(c.r, c.w)
-	if err != nil {
-		return err
-	}
-	c.r, c.w = bufio.NewReaderSize(r, readBufferBytes), w
-	return expectOK(c.ask(nil))
 }
 
 // ask sends a command and returns its reply, before the connection is shared.
@@ -130,13 +60,23 @@ func (c *conn) ask(command []byte) ([]byte, error) {
 	}
 }
 
-// write sends the chunks in one system call, unless they are compressed.
+// write sends the chunks in one system call, unless they are compressed. Under
+// TLS it makes one for each gatherBytes.
 func (c *conn) write(chunks ...[]byte) error {
 	if c.cfg.WriteTimeout > 0 {
 		if err := c.tcp.SetWriteDeadline(time.Now().Add(c.cfg.WriteTimeout)); err != nil {
 			return err
 		}
 	}
+	if c.records == nil {
+		return c.writeChunks(chunks)
+	}
+	c.records.gather()
+	err := c.writeChunks(chunks)
+	return cmp.Or(err, c.records.flush())
+}
+
+func (c *conn) writeChunks(chunks [][]byte) error {
 	if len(chunks) == 1 {
 		_, err := c.w.Write(chunks[0])
 		return err
@@ -144,6 +84,15 @@ func (c *conn) write(chunks ...[]byte) error {
 	buffers := net.Buffers(chunks)
 	_, err := buffers.WriteTo(c.w)
 	return err
+}
+
+func (c *conn) closeWrite() error {
+	if c.tls != nil {
+		if err := c.tls.CloseWrite(); err != nil {
+			return err
+		}
+	}
+	return c.tcp.CloseWrite()
 }
 
 func (c *conn) close() { _ = c.tcp.Close() }

@@ -18,6 +18,7 @@ type Consumer struct {
 	logging
 	topic, channel string
 	cfg            Config
+	dialer         *dialer
 	directory      *directory
 	inbox          *inbox
 	starts         starts
@@ -35,6 +36,7 @@ type Consumer struct {
 	watching bool
 	roaming  bool // it was given a lookup address, and so goes to any node
 	nodes    map[string]*node
+	denial   error // of the latest lookup
 }
 
 // ConsumerStats counts a consumer's messages and live connections.
@@ -63,13 +65,14 @@ func NewConsumer(topic, channel string, cfg *Config) (*Consumer, error) {
 		logging:   logging{structured: cfg.Logger, attrs: []any{"topic", topic, "channel", channel}},
 		topic:     topic,
 		channel:   channel,
-		cfg:       *cfg,
-		directory: newDirectory(cfg.DialTimeout),
+		cfg:       cfg.redacted(),
+		directory: newDirectory(cfg),
 		starts:    starts{pending: map[int]message.Start{}},
 		lost:      newSignal(),
 		stale:     newSignal(),
 		nodes:     map[string]*node{},
 	}
+	c.dialer = newDialer(&c.cfg, cfg.secret())
 	c.inbox = newInbox(&c.cfg)
 	c.inbox.barrier = routeCommand(topic, cfg.EnableOrdered, false)
 	c.running, c.stop = context.WithCancelCause(context.Background())

@@ -13,6 +13,10 @@ import (
 // connects, and a silent address cannot be told from one about to answer.
 const lookupPatience = 200 * time.Millisecond
 
+// loginPatience takes its place where a lookup needs TLS or a login. A server
+// checks a password slowly, and a wrong one should fail the call.
+const loginPatience = 2 * time.Second
+
 // node is a broker that a consumer keeps a connection to. The consumer's lock
 // guards it.
 type node struct {
@@ -49,6 +53,7 @@ func (c *Consumer) ConnectToNSQLookupds(addresses []string) error {
 		return err
 	}
 	found := make(chan []*attempt, 1)
+	denial := make(chan error, 1)
 	c.mu.Lock()
 	err := c.startWatching()
 	if err == nil {
@@ -58,12 +63,20 @@ func (c *Consumer) ConnectToNSQLookupds(addresses []string) error {
 			if err != nil {
 				c.lost.raise()
 			}
-			found <- attempts
+			if denied(err) {
+				denial <- err
+			} else {
+				found <- attempts
+			}
 		})
 	}
 	c.mu.Unlock()
 	if err != nil {
 		return err
+	}
+	patience := lookupPatience
+	if c.cfg.TlsV1 || c.dialer.secret() != "" {
+		patience = loginPatience
 	}
 	select {
 	case attempts := <-found:
@@ -72,7 +85,9 @@ func (c *Consumer) ConnectToNSQLookupds(addresses []string) error {
 				return a.err
 			}
 		}
-	case <-time.After(lookupPatience):
+	case err := <-denial:
+		return err
+	case <-time.After(patience):
 	}
 	return nil
 }
@@ -173,7 +188,11 @@ func (c *Consumer) lookUp() {
 		}
 		_, err := c.discover()
 		if err != nil && !errors.Is(err, ErrNotConnected) && c.running.Err() == nil {
-			c.log(retryLevel(lookupErr == nil), "lookup failed", "error", err)
+			level := retryLevel(lookupErr == nil)
+			if denied(err) && !denied(lookupErr) {
+				level = LogLevelError
+			}
+			c.log(level, "lookup failed", "error", err)
 			if c.Stats().Connections == 0 {
 				c.lost.raise()
 			}
@@ -185,11 +204,14 @@ func (c *Consumer) lookUp() {
 // discover connects to the nodes that a lookup lists.
 func (c *Consumer) discover() ([]*attempt, error) {
 	addresses, err := c.directory.nodes(c.running)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.denial = nil; denied(err) {
+		c.denial = err
+	}
 	if err != nil {
 		return nil, err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.list(addresses)
 	var attempts []*attempt
 	for _, address := range addresses {
@@ -236,10 +258,11 @@ func (c *Consumer) takeRoute(s *session, data []byte) error {
 	return nil
 }
 
-// Err returns why a node is turning the consumer away, or nil if none is: an
-// error that matches ErrFilterMismatch, ErrBadFilter or ErrConsumeOffset, an
-// ErrIdentify, or an ErrProtocol for a tag or filter on a topic that takes no
-// headers. A node that is merely down is no error.
+// Err returns why a node or the lookup is turning the consumer away, or nil if
+// none is: a denial such as ErrBadLogin or ErrForbidden, an error that matches
+// ErrFilterMismatch, ErrBadFilter or ErrConsumeOffset, an ErrIdentify, or an
+// ErrProtocol for a tag or filter on a topic that takes no headers. A node that
+// is merely down is no error.
 func (c *Consumer) Err() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -248,7 +271,7 @@ func (c *Consumer) Err() error {
 			return n.refusal
 		}
 	}
-	return nil
+	return c.denial
 }
 
 func (n *node) wanted() bool { return n.pinned || n.listed }
@@ -268,7 +291,7 @@ func (c *Consumer) connect(address string, n *node, subscribe func(*conn) error)
 	a := &attempt{done: make(chan struct{})}
 	n.attempt = a
 	c.network.Go(func() {
-		conn, err := dial(c.running, &c.cfg, address, subscribe)
+		conn, err := c.dialer.dial(c.running, address, subscribe)
 		subscribed := err == nil
 		if subscribed {
 			s := c.inbox.join(address, &conn.features)
@@ -302,7 +325,11 @@ func (c *Consumer) connect(address string, n *node, subscribe func(*conn) error)
 		}
 		if c.running.Err() == nil {
 			c.log(level, "no connection to the node", "node", address, "error", err)
-			c.lost.raise()
+			select {
+			case <-time.After(time.Until(c.dialer.refusals.latest(address).until)):
+				c.lost.raise()
+			case <-c.running.Done():
+			}
 		}
 	})
 	return a

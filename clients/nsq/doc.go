@@ -5,6 +5,6 @@
 // A [TopicProducerMgr] publishes. Concurrent calls share batches, and a batch
 // that is sent again after a lost connection is stored once. A [Consumer] runs
 // handlers on the messages of one channel, and acknowledges only what they
-// finish. An [Admin] sets policies, steers delayed, held and dead messages, and
-// searches messages and traces.
+// finish. An [Admin] sets policies, steers delayed, held and dead messages,
+// searches messages and traces, and manages users and vhosts.
 package nsq

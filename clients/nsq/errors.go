@@ -97,7 +97,7 @@ func nameRefusal(err error) error {
 
 // turnedAway reports whether waiting alone will not get a consumer subscribed.
 func turnedAway(err error) bool {
-	return incompatible(err) || codeOf(err) == wire.ExtNotSupported ||
+	return incompatible(err) || denied(err) || codeOf(err) == wire.ExtNotSupported ||
 		errors.Is(err, ErrBadFilter) || errors.Is(err, ErrFilterMismatch) || errors.Is(err, ErrConsumeOffset)
 }
 

@@ -241,3 +241,39 @@ func ExampleAdmin_ResendDeadLetters() {
 	// 120.00 lies in payments.billing.dead: rejected, the card has expired
 	// charged 120.00, after 1 death
 }
+
+// An operator gives a service a vhost and a login that may only publish orders.
+func ExampleConfig_login() {
+	httpsAddress, caFile, stopBroker := exampleTLSBroker()
+	defer stopBroker()
+	ctx := context.Background()
+	cfg := nsq.NewConfig()
+	cfg.Vhost, cfg.TlsV1 = "shop", true
+	check(cfg.Set("tls_root_ca_file", caFile))
+
+	admin, err := nsq.NewAdminWithConfig(httpsAddress, cfg) // guest, as this is the broker's machine
+	check(err)
+	check(admin.CreateVhost(ctx, "shop", nsq.VhostLimits{MaxTopics: 100}))
+	check(admin.CreateTopic(ctx, "orders", nsq.TopicOptions{}))
+	check(admin.CreateUser(ctx, "checkout", "correct horse", nsq.RoleNone))
+	check(admin.SetPermission(ctx, "checkout", "shop", nsq.Permission{Write: "^orders$"}))
+
+	cfg.Username, cfg.Password = "checkout", "correct horse"
+	producer, err := nsq.NewTopicProducerMgr(nil, cfg)
+	check(err)
+	defer producer.Stop()
+	producer.SetLogger(nil, nsq.LogLevelError)
+	check(producer.ConnectToNSQLookupd(httpsAddress))
+	for _, topic := range []string{"refunds", "orders"} {
+		switch err := producer.Publish(topic, []byte("42")); {
+		case errors.Is(err, nsq.ErrForbidden):
+			fmt.Println(topic, "forbidden")
+		default:
+			check(err)
+			fmt.Println(topic, "stored")
+		}
+	}
+	// Output:
+	// refunds forbidden
+	// orders stored
+}

@@ -174,7 +174,7 @@ func (t *topic) noRoute(err error) {
 		return
 	}
 	t.trouble, q.failure = err, err
-	if code := codeOf(err); code == wire.TopicNotExist || code == wire.BadTopic || incompatible(err) || errors.Is(err, ErrNotConnected) {
+	if code := codeOf(err); code == wire.TopicNotExist || code == wire.BadTopic || incompatible(err) || denied(err) || errors.Is(err, ErrNotConnected) {
 		q.verdict = err
 	}
 	t.acceptVerdict(time.Now())
@@ -184,7 +184,8 @@ func (t *topic) noRoute(err error) {
 // might know better is about to answer.
 func (t *topic) acceptVerdict(now time.Time) bool {
 	q := &t.inquiry
-	if q.verdict == nil {
+	verdict := q.verdict
+	if verdict == nil {
 		return false
 	}
 	for _, asked := range q.watchers {
@@ -192,7 +193,15 @@ func (t *topic) acceptVerdict(now time.Time) bool {
 			return false
 		}
 	}
-	t.abort(q.verdict)
+	if denied(verdict) {
+		t.deny(verdict)
+	} else {
+		t.abort(verdict)
+	}
+	q.verdict = nil
+	if t.stranded() && errors.Is(verdict, ErrTooManyConnections) {
+		return false // those in doubt go on asking
+	}
 	q.end()
 	return true
 }
@@ -211,9 +220,12 @@ func (p *TopicProducerMgr) lookUp() {
 			p.seeds = nodes
 		}
 		for _, t := range p.topics {
-			if err != nil {
+			switch {
+			case denied(err) && len(p.seeds) > 0:
+				t.inquiry.failure = err // the nodes that are known speak for themselves
+			case err != nil:
 				t.noRoute(err)
-			} else if t.inquiry.underWay() {
+			case t.inquiry.underWay():
 				p.recruit(t, time.Now(), nodes)
 			}
 		}

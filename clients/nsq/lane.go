@@ -1,6 +1,7 @@
 package nsq
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -107,11 +108,13 @@ func (l *lane) land(b *batch, receipt message.Receipt, err error) {
 			b.outOfTurn = true
 		case wire.DiskFull, wire.BadTopic, wire.BadPartition:
 			b.doom = err
+		case wire.Unauthorized:
+			b.doom, l.rest = err, rest{} // so that the next call hears at once too
 		case wire.ChannelFull, wire.BadDelay, wire.BadMessage, wire.BadBody,
 			wire.ExtNotSupported, wire.InvalidJSONHeader, wire.InvalidTraceID:
 			b.doom, b.faulted, l.rest = err, true, rest{} // the partition itself is well
 		default:
-			b.inDoubt = true
+			b.inDoubt = b.inDoubt || !errors.Is(err, errLoggedOut)
 		}
 	}
 	if l.link == nil && l.flying == 0 {
@@ -136,6 +139,25 @@ func (l *lane) abort(cause func(*batch) error) {
 	}
 	if sent || found && l.steady() {
 		l.settle()
+	}
+}
+
+// deny fails the batches of a stranded lane. Any other lane will get answers of
+// its own, and giving those up would leave it in doubt. A full node may soon have
+// room, and can then say what became of a batch in doubt.
+func (l *lane) deny(cause error) {
+	if !l.stranded() {
+		return
+	}
+	full := errors.Is(cause, ErrTooManyConnections)
+	l.abort(func(b *batch) error {
+		if full && b.inDoubt {
+			return nil
+		}
+		return cause
+	})
+	if len(l.queue) == 0 {
+		l.rest = rest{} // so that the next call hears at once too
 	}
 }
 

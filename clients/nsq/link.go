@@ -59,7 +59,7 @@ func (p *TopicProducerMgr) link(address string) *link {
 }
 
 func (p *TopicProducerMgr) runLink(ctx context.Context, k *link) error {
-	c, err := dial(ctx, &p.cfg, k.address, nil)
+	c, err := p.dialer.dial(ctx, k.address, nil)
 	if err != nil {
 		return err
 	}
@@ -75,16 +75,18 @@ func (p *TopicProducerMgr) runLink(ctx context.Context, k *link) error {
 	return fmt.Errorf("connection to %s lost: %w", k.address, err)
 }
 
-// dropLink leaves the link's unanswered batches in doubt, to be sent again.
+// dropLink leaves the link's unanswered batches in doubt, to be sent again,
+// unless the node has denied the producer.
 func (p *TopicProducerMgr) dropLink(k *link, cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.links, k.address)
+	var served []*lane
 	for _, t := range p.topics {
 		t.loseWatcher(k)
 		for _, l := range t.lanes {
 			if l.link == k {
-				l.link, t.trouble = nil, cause
+				l.link, t.trouble, served = nil, cause, append(served, l)
 				p.dispatch(l)
 			}
 		}
@@ -94,6 +96,12 @@ func (p *TopicProducerMgr) dropLink(k *link, cause error) {
 			p.takeAnswer(k, r, nil, cause)
 		} else {
 			p.conclude(r, message.Receipt{}, cause)
+		}
+	}
+	if denied(cause) {
+		for _, l := range served {
+			l.deny(cause)
+			p.dispatch(l)
 		}
 	}
 }
@@ -122,15 +130,19 @@ func (p *TopicProducerMgr) takeReply(k *link, typ wire.FrameType, data []byte) (
 		k.wake.raise()
 		return nil
 	}
-	if len(k.pending) == 0 || typ != wire.FrameResponse && typ != wire.FrameError {
+	var refusal error
+	if typ == wire.FrameError {
+		if refusal = (ErrProtocol{string(data)}); endsLogin(refusal) {
+			return fmt.Errorf("%w: %s", errLoggedOut, data)
+		} else if len(k.pending) == 0 {
+			return refusal
+		}
+	} else if typ != wire.FrameResponse || len(k.pending) == 0 {
 		return unexpectedFrame(typ, data)
 	}
 	r := k.pending[0]
-	var refusal error
 	var receipt message.Receipt
-	if typ == wire.FrameError {
-		refusal = ErrProtocol{string(data)}
-	} else if r.batch != nil {
+	if refusal == nil && r.batch != nil {
 		if receipt, err = wire.ParseReceipt(data); err != nil {
 			return err
 		}

@@ -5,70 +5,41 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
-	"time"
 )
 
-const (
-	maxAnswerBytes = 64 << 20
-	acceptV1       = "application/vnd.nsq; version=1.0"
-)
-
-// directory finds the nodes through any of several lookup addresses.
+// directory finds the nodes through any of several lookup addresses. It learns
+// of no others, so it cannot be led out of TLS.
 type directory struct {
-	client http.Client
+	web      *web
+	refusals refusals
 
 	mu    sync.Mutex
-	urls  []string // only ever appended to
+	urls  []*url.URL // only ever appended to
 	added change
 }
 
-func newDirectory(timeout time.Duration) *directory { return &directory{client: httpClient(timeout)} }
-
-// httpClient keeps no connection, and so needs no closing.
-func httpClient(timeout time.Duration) http.Client {
-	return http.Client{
-		Timeout:       timeout,
-		Transport:     &http.Transport{DisableKeepAlives: true},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-}
-
-// parseHTTPAddress takes host:port or a URL, and returns the root of the API.
-func parseHTTPAddress(address string) (*url.URL, error) {
-	text, bare := address, !strings.Contains(address, "://")
-	if bare {
-		text = "http://" + address
-	}
-	u, err := url.Parse(text)
-	if err != nil || u.Host == "" || bare && u.Port() == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fmt.Errorf("lookup address %q is neither host:port nor an HTTP URL", address)
-	}
-	u.Path, u.RawQuery = strings.TrimSuffix(u.Path, "/lookup"), ""
-	return u, nil
-}
+func newDirectory(cfg *Config) *directory { return &directory{web: newWeb(cfg, cfg.DialTimeout)} }
 
 // add takes host:port or a URL for each address, or none if one is bad.
 func (d *directory) add(addresses ...string) error {
-	urls := make([]string, len(addresses))
+	urls := make([]*url.URL, len(addresses))
 	for i, address := range addresses {
-		u, err := parseHTTPAddress(address)
+		u, err := d.web.root(address)
 		if err != nil {
 			return err
 		}
-		urls[i] = u.JoinPath("nodes").String()
+		urls[i] = u
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, u := range urls {
-		if !slices.Contains(d.urls, u) {
+		if !slices.ContainsFunc(d.urls, func(known *url.URL) bool { return known.String() == u.String() }) {
 			d.urls = append(d.urls, u)
 		}
 	}
@@ -120,9 +91,9 @@ type lookupAnswer struct {
 	err   error
 }
 
-func (d *directory) keepAsking(ctx context.Context, index int, address string, answers chan<- lookupAnswer) {
+func (d *directory) keepAsking(ctx context.Context, index int, root *url.URL, answers chan<- lookupAnswer) {
 	for failures := 0; pause(ctx, failures); failures++ {
-		nodes, err := d.ask(ctx, address)
+		nodes, err := d.ask(ctx, root)
 		select {
 		case answers <- lookupAnswer{index, nodes, err}:
 		case <-ctx.Done():
@@ -133,19 +104,14 @@ func (d *directory) keepAsking(ctx context.Context, index int, address string, a
 	}
 }
 
-func (d *directory) ask(ctx context.Context, address string) ([]string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+func (d *directory) ask(ctx context.Context, root *url.URL) ([]string, error) {
+	var data []byte
+	err := d.refusals.try(root.Redacted(), func() (err error) {
+		data, err = d.web.call(ctx, http.MethodGet, root, "/nodes", nil, "")
+		return err
+	})
 	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Accept", acceptV1)
-	resp, err := d.client.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = resp.Body.Close() }()
-	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answered with status %d", req.URL.Redacted(), resp.StatusCode)
+		return nil, fmt.Errorf("lookup at %s: %w", root.Redacted(), err)
 	}
 	var list struct {
 		Producers []struct {
@@ -153,8 +119,8 @@ func (d *directory) ask(ctx context.Context, address string) ([]string, error) {
 			Port uint16 `json:"tcp_port"`
 		} `json:"producers"`
 	}
-	if err := json.NewDecoder(io.LimitReader(resp.Body, maxAnswerBytes)).Decode(&list); err != nil {
-		return nil, fmt.Errorf("%s: %w", req.URL.Redacted(), err)
+	if err := json.Unmarshal(data, &list); err != nil {
+		return nil, fmt.Errorf("%s: %w", root.Redacted(), err)
 	}
 	var nodes []string
 	for _, p := range list.Producers {
@@ -163,14 +129,14 @@ func (d *directory) ask(ctx context.Context, address string) ([]string, error) {
 		}
 	}
 	if len(nodes) == 0 {
-		return nil, fmt.Errorf("%s lists no node", req.URL.Redacted())
+		return nil, fmt.Errorf("%s lists no node", root.Redacted())
 	}
 	return nodes, nil
 }
 
 func checkNodeAddress(address string) error {
 	if _, _, err := net.SplitHostPort(address); err != nil {
-		return fmt.Errorf("node address %q is not host:port", address)
+		return fmt.Errorf("node address %q is not host:port", withoutLogin(address))
 	}
 	return nil
 }

@@ -122,13 +122,13 @@ func (c *Consumer) movePartitions(first *conn) (last *conn, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	nameSender(route.Leaders, first.tcp.RemoteAddr().String())
+	nameSender(route.Leaders, first.address)
 	partitions := slices.Sorted(maps.Keys(c.starts.pending))
 	if highest := slices.Max(partitions); highest >= len(route.Leaders) {
 		return nil, fmt.Errorf("%w: topic %s has no partition %d", ErrConsumeOffset, c.topic, highest)
 	}
 	for _, partition := range partitions {
-		next, err := dial(c.running, &c.cfg, route.Leaders[partition], func(leader *conn) error {
+		next, err := c.dialer.dial(c.running, route.Leaders[partition], func(leader *conn) error {
 			return expectOK(leader.ask(fmt.Appendf(nil, "SUB_ADVANCED %s %s %d %s\n", c.topic, c.channel, partition, c.starts.pending[partition])))
 		})
 		if err != nil {

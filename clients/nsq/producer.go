@@ -16,6 +16,7 @@ import (
 type TopicProducerMgr struct {
 	logging
 	cfg       Config
+	dialer    *dialer
 	directory *directory
 	node      string // if set, it is the only seed, and directory is not asked
 	ownHash   bool
@@ -51,8 +52,8 @@ func NewTopicProducerMgr(topics []string, cfg *Config) (*TopicProducerMgr, error
 	}
 	p := &TopicProducerMgr{
 		logging:   logging{structured: cfg.Logger},
-		cfg:       *cfg,
-		directory: newDirectory(cfg.DialTimeout),
+		cfg:       cfg.redacted(),
+		directory: newDirectory(cfg),
 		clock:     time.NewTimer(tickInterval),
 		ledger:    ledger{reportable: newSignal(), backlogs: map[chan *ProducerTransaction]*backlog{}},
 		topics:    map[string]*topic{},
@@ -63,6 +64,7 @@ func NewTopicProducerMgr(topics []string, cfg *Config) (*TopicProducerMgr, error
 		p.cfg.Hasher = murmur3.New32()
 	}
 	p.cfg.DesiredTag, p.cfg.ExtFilter = "", "" // a consumer may share the Config
+	p.dialer = newDialer(&p.cfg, cfg.secret())
 	p.ownHash = !isMurmur3(p.cfg.Hasher)
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.wg.Go(p.keepTime)
@@ -148,12 +150,12 @@ func NewProducer(address string, cfg *Config) (*Producer, error) {
 	return &Producer{p}, nil
 }
 
-// Ping checks that the node accepts a new connection.
+// Ping checks that the node accepts a new connection, and the login.
 func (p *Producer) Ping() error {
 	if p.ctx.Err() != nil {
 		return ErrClosed
 	}
-	c, err := dial(p.ctx, &p.cfg, p.node, nil)
+	c, err := p.dialer.dial(p.ctx, p.node, nil)
 	if err == nil {
 		c.close()
 	}

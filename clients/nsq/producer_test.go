@@ -355,7 +355,7 @@ func TestFirstContact(t *testing.T) {
 		"does not speak":   func(m *mock) { m.greeted().respond("OK") },
 		"E_BAD_BODY":       func(m *mock) { m.greeted().refuse(wire.BadBody) },
 		"state its limits": func(m *mock) { m.features.MaxBodySize = -1; m.accept() },
-		"authentication":   func(m *mock) { m.features.AuthRequired = true; m.accept() },
+		"set Username":     func(m *mock) { m.features.AuthRequired = true; m.accept().refuse(wire.AuthFirst) },
 		"takes no headers": func(m *mock) { m.routed(wire.Route{Leaders: []string{""}}) },
 		"E_TOPIC_NOT_EXIST": func(m *mock) {
 			p := m.accept()

@@ -122,7 +122,7 @@ func (c *Consumer) writeResponses(ctx context.Context, conn *conn, s *session) e
 		}
 	}
 	// The node hangs up once it has read to the end, and so has every response.
-	if err := conn.tcp.CloseWrite(); err != nil {
+	if err := conn.closeWrite(); err != nil {
 		return err
 	}
 	select {

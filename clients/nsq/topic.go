@@ -127,6 +127,19 @@ func (t *topic) abort(cause error) {
 	t.ledger.changed.announce()
 }
 
+// deny fails the calls that are held up for want of a route.
+func (t *topic) deny(cause error) {
+	for _, l := range t.lanes {
+		l.deny(cause)
+	}
+	for w := range t.waiters {
+		if !t.routes(w.call.keyed) {
+			w.err = cause
+		}
+	}
+	t.ledger.changed.announce()
+}
+
 func (t *topic) newBrokenKeys() *brokenKeys {
 	return &brokenKeys{ordered: t.route.Ordered, keys: map[string]bool{}}
 }

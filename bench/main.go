@@ -9,7 +9,7 @@
 // A row with three copies runs each system as a cluster of three nodes, and sums
 // CPU and memory over its processes. A failover row instead harms a cluster of
 // Strand, and measures the longest gap between a steady publisher's confirms.
-// Other rows measure delays, tracing, seeks, filters and policies on one node.
+// Other rows measure TLS, delays, tracing, seeks, filters and policies on one node.
 //
 // Progress goes to standard error and the tables to standard output. The exit
 // status is 1 if a round failed, as by losing or reordering a message or by an

@@ -34,6 +34,7 @@ var (
 	strandGoNSQ = system{name: "strand", program: strandProgram, recipe: launch.Strand(), driver: driver.GoNSQ}
 	strandByKey = system{name: "strand", program: strandProgram, recipe: launch.Strand(), driver: driver.StrandOrdered(1, driver.KeyOrder)}
 	strand16    = system{name: "strand-16", program: strandProgram, recipe: launch.Strand(), driver: driver.StrandOrdered(16, driver.PartitionOrder), bounds: []bound{atMost(keysAtOnce, 16)}}
+	strandTLS   = variant("strand-tls", launch.StrandTLS, driver.StrandTLS)
 
 	nsqd          = system{name: "nsqd", program: nsqdProgram, recipe: launch.NSQD(2 * load.MaxBacklog), driver: driver.GoNSQ}
 	nsqdDisk      = system{name: "nsqd-disk", program: nsqdProgram, recipe: launch.NSQD(0), driver: driver.GoNSQ}
@@ -53,6 +54,7 @@ var (
 	strand16x3    = clustered(strand16)
 	strand1000x3  = clustered(system{name: "strand", program: strandProgram, driver: driver.StrandOrdered(1000, driver.KeyOrder)})
 	strandYouzan3 = clustered(system{name: "strand", program: strandProgram, driver: driver.Youzan})
+	strandSecret3 = variant("strand-secret", launch.StrandClusterWithSecret(copies), driver.Strand)
 
 	jetStream3 = system{name: "jetstream", program: natsProgram, recipe: launch.JetStream(copies, ""), driver: driver.JetStream}
 	rabbitMQ3  = system{name: "rabbitmq-sync", program: rabbitProgram, recipe: launch.RabbitMQ(copies), driver: driver.AMQP("quorum")}
@@ -111,6 +113,12 @@ var oneCopyRows = []row{
 	{name: "go-nsq-blocking", scenario: workload(blocking), systems: []system{strandGoNSQ, nsqdDisk}, targets: []target{
 		{metric: rate, peers: []system{nsqdDisk}, ratio: 1},
 	}},
+	{name: "tls", scenario: workload(stream), systems: []system{strandTLS, strand}, targets: []target{
+		{metric: rate, peers: []system{strand}, ratio: 0.6},
+	}},
+	{name: "tls-blocking", scenario: workload(blocking), systems: []system{strandTLS, strand}, targets: []target{
+		{metric: rate, peers: []system{strand}, ratio: 0.6},
+	}},
 	{name: "backlog", scenario: preloaded(stream), systems: []system{strand}, targets: []target{
 		{metric: memory, fixed: 50, ratio: 1},
 	}},
@@ -133,6 +141,7 @@ var threeCopyRows = []row{
 		{metric: p50, peers: []system{rabbitMQ3}, ratio: 1},
 		{metric: p99, peers: []system{rabbitMQ3}, ratio: 1},
 	}},
+	{name: "secret-3", scenario: workload(stream), systems: []system{strandSecret3, strand3}},
 }
 
 var failoverRows = []row{

@@ -47,8 +47,8 @@ func TestFeatureRows(t *testing.T) {
 
 func testStrandRows(t *testing.T, server string, rows []row) {
 	for _, r := range rows {
-		for _, s := range r.systems {
-			if s.program != strandProgram {
+		for i, s := range r.systems {
+			if s.program != strandProgram || i > 0 && s.name == strand.name { // a baseline has a row of its own
 				continue
 			}
 			t.Run(r.name+"/"+s.name, func(t *testing.T) {

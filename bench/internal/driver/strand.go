@@ -16,6 +16,35 @@ func Strand(ctx context.Context, b *launch.Broker) (load.Client, error) {
 	return strandClient{http: h}, h.create(ctx, "&partition_num=1")
 }
 
+// The user of a broker that requires TLS, which lasts for one round on loopback.
+const user, password = "bench", "bench-password"
+
+// StrandTLS is Strand for a broker that requires TLS, as a user who may only use the queue.
+func StrandTLS(ctx context.Context, b *launch.Broker) (load.Client, error) {
+	admin, err := Admin(b)
+	if err != nil {
+		return nil, err
+	}
+	if err := admin.CreateUser(ctx, user, password, nsq.RoleNone); err != nil {
+		return nil, err
+	}
+	const queue = "^" + Queue + "$"
+	if err := admin.SetPermission(ctx, user, "/", nsq.Permission{Write: queue, Read: queue}); err != nil {
+		return nil, err
+	}
+	return Strand(ctx, b)
+}
+
+// wayIn returns the settings and the lookup addresses that the broker calls for.
+func wayIn(b *launch.Broker) (*nsq.Config, []string) {
+	config := nsq.NewConfig()
+	if b.TLS == nil {
+		return config, b.Lookups()
+	}
+	config.TlsV1, config.TlsConfig, config.Username, config.Password = true, b.TLS.Config, user, password
+	return config, []string{b.TLS.Lookup}
+}
+
 // Order is a channel's order, as the HTTP API spells it.
 type Order string
 
@@ -43,12 +72,13 @@ type strandClient struct {
 
 // Producer connects Strand's own client to the queue.
 func Producer(b *launch.Broker) (*nsq.TopicProducerMgr, error) {
-	producer, err := nsq.NewTopicProducerMgr([]string{Queue}, nsq.NewConfig())
+	config, lookups := wayIn(b)
+	producer, err := nsq.NewTopicProducerMgr([]string{Queue}, config)
 	if err != nil {
 		return nil, err
 	}
 	producer.SetLogger(log.Default(), nsq.LogLevelError)
-	if err := producer.ConnectToNSQLookupds(b.Lookups()); err != nil {
+	if err := producer.ConnectToNSQLookupds(lookups); err != nil {
 		producer.Stop()
 		return nil, err
 	}
@@ -85,7 +115,7 @@ func (c strandClient) Consumer(_ context.Context, handlers int, handle func([]by
 
 // Subscribe has Strand's own client consume the queue.
 func Subscribe(b *launch.Broker, ordered bool, handlers int, handle nsq.HandlerFunc) (load.Consumer, error) {
-	config := nsq.NewConfig()
+	config, lookups := wayIn(b)
 	config.MaxInFlight = load.InFlight
 	config.EnableOrdered = ordered
 	consumer, err := nsq.NewConsumer(Queue, Queue, config)
@@ -94,5 +124,5 @@ func Subscribe(b *launch.Broker, ordered bool, handlers int, handle nsq.HandlerF
 	}
 	consumer.SetLogger(log.Default(), nsq.LogLevelError)
 	consumer.AddConcurrentHandlers(handle, handlers)
-	return nsqConsumer{nsqHTTP{b}, consumer.Stop, consumer.StopChan}.connected(consumer.ConnectToNSQLookupds(b.Lookups()))
+	return nsqConsumer{nsqHTTP{b}, consumer.Stop, consumer.StopChan}.connected(consumer.ConnectToNSQLookupds(lookups))
 }

@@ -4,6 +4,7 @@ package launch
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"os"
@@ -20,6 +21,8 @@ type Broker struct {
 	Nodes []Node
 	// Cluster is set for a cluster of Strand.
 	Cluster *localcluster.Cluster
+	// TLS is set if clients must use it.
+	TLS *TLS
 
 	program string
 	dir     string
@@ -28,6 +31,12 @@ type Broker struct {
 	helpers []*child.Process // not measured
 	stop    sync.Once
 	stopErr error
+}
+
+// TLS is how to reach a broker that has a certificate.
+type TLS struct {
+	Lookup string // host:port of HTTPS
+	Config *tls.Config
 }
 
 // Node is where one of a broker's nodes listens.

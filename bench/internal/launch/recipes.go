@@ -2,10 +2,14 @@ package launch
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strconv"
 	"syscall"
 
+	"example.com/strand/internal/certs/certstest"
 	"example.com/strand/internal/child"
 	"example.com/strand/internal/localcluster"
 	"example.com/strand/internal/loopback"
@@ -16,11 +20,24 @@ func Strand(flags ...string) Recipe {
 	return func(ctx context.Context, b *Broker) error { return startNSQ(ctx, b, flags...) }
 }
 
-// StrandCluster runs this many nsqd and as many nsqlookupd, on their defaults.
-func StrandCluster(size int) Recipe {
+// StrandTLS runs alone, and takes no NSQ client without TLS. Plain HTTP is left for the stats.
+func StrandTLS(ctx context.Context, b *Broker) error {
+	ca := certstest.New(b.dir)
+	own := ca.Issue("bench")
+	b.TLS = &TLS{Config: ca.Client()}
+	if err := loopback.Reserve(&b.TLS.Lookup); err != nil {
+		return err
+	}
+	return startNSQ(ctx, b, "--tls-cert", own.CertFile, "--tls-key", own.KeyFile, "--tls-required=tcp-https", "--https-address", b.TLS.Lookup)
+}
+
+// StrandCluster runs this many nsqd and as many nsqlookupd, on their defaults but for these flags.
+func StrandCluster(size int, flags ...string) Recipe {
 	return func(ctx context.Context, b *Broker) (err error) {
 		programs := localcluster.Programs{NSQD: b.program, Lookupd: localcluster.ProgramsBeside(b.program).Lookupd}
-		b.Cluster, err = localcluster.Start(ctx, localcluster.Config{Programs: programs, Dir: b.dir, Lookupds: size, Nodes: size})
+		b.Cluster, err = localcluster.Start(ctx, localcluster.Config{
+			Programs: programs, Dir: b.dir, Lookupds: size, Nodes: size, LookupdFlags: flags, NodeFlags: flags,
+		})
 		if err != nil {
 			return err
 		}
@@ -28,6 +45,17 @@ func StrandCluster(size int) Recipe {
 			b.Nodes = append(b.Nodes, Node{Name: m.Name, Address: m.TCPAddress, HTTP: m.HTTPAddress})
 		}
 		return nil
+	}
+}
+
+// StrandClusterWithSecret is a StrandCluster whose members encrypt what they send each other.
+func StrandClusterWithSecret(size int) Recipe {
+	return func(ctx context.Context, b *Broker) error {
+		file := filepath.Join(b.dir, "cluster.secret")
+		if err := os.WriteFile(file, []byte(rand.Text()+rand.Text()), 0o600); err != nil {
+			return err
+		}
+		return StrandCluster(size, "--cluster-secret-file", file)(ctx, b)
 	}
 }
 

@@ -28,5 +28,5 @@ func tuneRuntime() {
 	}
 	// Collect harder rather than be killed. The rest of a cgroup's cap is for the
 	// kernel's buffers. It fails where there are no cgroups, and so no cap.
-	_, _ = memlimit.Set(memlimit.WithRatio(0.8))
+	_, _ = memlimit.Set(memlimit.WithRatio(0.75))
 }

@@ -86,7 +86,29 @@ func (s *Subscription) Next(runs []message.Run) (_ []message.Run, err error) {
 // NextOrWithdrawn is Next, but whatever the credit it also returns the partitions
 // on which the subscription has lost its hold. That voids their runs up to and
 // including this call's, and no later ones.
-func (s *Subscription) NextOrWithdrawn(runs []message.Run) ([]message.Run, []message.Partition, error) {
+func (s *Subscription) NextOrWithdrawn(runs []message.Run) (_ []message.Run, withdrawn []message.Partition, err error) {
+	for start := len(runs); len(runs) == start && withdrawn == nil && err == nil; {
+		s.Await()
+		runs, withdrawn, err = s.Take(runs)
+	}
+	return runs, withdrawn, err
+}
+
+func (s *Subscription) offered() bool { return len(s.offers) > 0 && (s.credit() > 0 || s.owed) }
+
+// Await waits until Take may have something. A door can then find the memory for it.
+func (s *Subscription) Await() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.withdrawn) == 0 && s.ended == nil && !s.offered() {
+		s.idle = true
+		s.changed.Wait()
+		s.idle = false
+	}
+}
+
+// Take is NextOrWithdrawn, but returns nothing rather than wait.
+func (s *Subscription) Take(runs []message.Run) ([]message.Run, []message.Partition, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	start, bytes := len(runs), 0
@@ -94,19 +116,13 @@ func (s *Subscription) NextOrWithdrawn(runs []message.Run) ([]message.Run, []mes
 		if len(s.withdrawn) > 0 && !s.owed {
 			return runs, s.takeWithdrawn(), nil
 		}
-		offered := len(s.offers) > 0 && (s.credit() > 0 || s.owed)
+		offered := s.offered()
 		// One turn each, so that a partition that must scan far holds back no messages.
 		if len(runs) > start && (!offered || bytes >= maxNextBytes || turns >= len(s.sources)) {
 			return runs, nil, nil
 		}
 		if !offered {
-			if s.ended != nil {
-				return runs, nil, s.ended
-			}
-			s.idle = true
-			s.changed.Wait()
-			s.idle, turns = false, -1
-			continue
+			return runs, nil, s.ended
 		}
 		src, credit, before := s.offers[0], s.credit(), len(runs)
 		s.offers, s.owed = slices.Delete(s.offers, 0, 1), false

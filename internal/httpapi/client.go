@@ -187,7 +187,7 @@ func answerBytes(r *http.Request) int {
 	case r.Method != http.MethodGet && r.Method != http.MethodHead, path == "/ping", strings.HasSuffix(path, "lookup"):
 		return 0
 	case strings.HasPrefix(path, "/message"), strings.HasPrefix(path, "/channel/"), path == "/trace":
-		return 16 << 20
+		return 24 << 20
 	}
 	return 1 << 20
 }

@@ -1,11 +1,24 @@
 package nsqserver
 
 import (
+	"bufio"
 	"bytes"
+	"io"
+	"sync"
 
 	"example.com/strand/internal/quota"
 	"example.com/strand/internal/wire"
 )
+
+// widen gives the connection a full read buffer, with unread before what is to come, and reports
+// whether it lacked one. It starts with a small one, as thousands may be idle or stalled.
+func (c *conn) widen(unread []byte) bool {
+	if c.in.Size() >= readBufferBytes {
+		return false
+	}
+	c.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(bytes.Clone(unread)), c.in), readBufferBytes)
+	return true
+}
 
 // readSize reads the size of a body, refusing one that is out of range before any of it is read.
 func (c *conn) readSize(verb string, limit int, code wire.Code) (int, error) {
@@ -35,17 +48,28 @@ type intake struct {
 	c                *conn
 	announced, limit int // a client may misstate the size of an MPUB
 	read, reserved   int
+	scratch          *[]byte
 }
+
+// scratches holds large payloads until they are copied into their records.
+var scratches = sync.Pool{New: func() any { return new([]byte) }}
 
 // borrow reads the next n bytes, which are valid until the next read.
 func (b *intake) borrow(n int) ([]byte, error) {
-	if n > b.c.in.Size() {
-		return b.own(n)
-	}
 	if err := b.reserve(n); err != nil {
 		return nil, err
 	}
-	return wire.Borrow(b.c.in, n)
+	if n <= b.c.in.Size() {
+		return wire.Borrow(b.c.in, n)
+	}
+	if b.scratch == nil {
+		if b.scratch = scratches.Get().(*[]byte); cap(*b.scratch) > b.reserved {
+			*b.scratch = nil // a stall would pin more than was paid for
+		}
+	}
+	var err error
+	*b.scratch, err = quota.Append((*b.scratch)[:0], b.c.in, n)
+	return *b.scratch, err
 }
 
 // own reads the next n bytes into new memory.
@@ -94,15 +118,25 @@ func (b *intake) makeRoom(records []byte, n int) []byte {
 	return quota.Grow(records, n, paid+recordOverhead-len(records))
 }
 
-// arrived says that the client has sent it all. Any further wait is the node's.
-func (b *intake) arrived() {
-	if b.c.socket.receiving.Trust(); b.reserved > 0 {
-		b.c.socket.receiving.StopClock()
+// arrived says that the client has sent it all, and any further wait is the node's. A client that
+// was cut off at the last moment is refused now, as a stock one cannot take an error out of turn.
+func (b *intake) arrived() error {
+	account := b.c.socket.receiving
+	if account.Trust(); b.reserved == 0 {
+		return nil
 	}
+	if account.StopClock(); account.Condemned() {
+		return quotaRefusal(quota.ErrSlow)
+	}
+	return nil
 }
 
 // release may be called again.
 func (b *intake) release() {
+	if b.scratch != nil {
+		scratches.Put(b.scratch)
+		b.scratch = nil
+	}
 	if b.reserved > 0 {
 		b.c.socket.receiving.StopClock()
 		b.c.socket.receiving.Give(b.reserved)

@@ -134,6 +134,9 @@ func (c *conn) readCommands(magic string) error {
 			return err
 		}
 		if err = c.command(); err == nil {
+			if c.socket.filled {
+				c.widen(nil)
+			}
 			continue
 		}
 		if refusal := c.expelled.Load(); refusal != nil {

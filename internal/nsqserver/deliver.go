@@ -10,6 +10,7 @@ import (
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
+	"example.com/strand/internal/quota"
 	"example.com/strand/internal/wire"
 )
 
@@ -24,13 +25,26 @@ var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // deliver sends a subscription's messages until it ends, and reports whether it was stopped.
 func (c *conn) deliver(sub *broker.Subscription, out outlet, sampleRate int, style errorStyle) bool {
+	// What a fetch will bring is not known, so memory is first taken for a full one.
+	const fetchBytes, largestGuess = 256 << 10, 8 << 20
+	guess, account := min(fetchBytes+c.limits.MaxMsgSize, largestGuess), c.socket.sending
+	defer account.Hold(0)
 	var runs []message.Run
-	for {
+	for sent, trusted := 0, false; ; {
+		sub.Await()
+		if !trusted && sent > sub.InFlight() {
+			trusted = true
+			account.Trust()
+		}
+		if account.Take(guess) != nil {
+			return false
+		}
 		var withdrawn []message.Partition
 		var err error
-		if runs, withdrawn, err = sub.NextOrWithdrawn(runs[:0]); errors.Is(err, broker.ErrStopped) {
+		if runs, withdrawn, err = sub.Take(runs[:0]); errors.Is(err, broker.ErrStopped) {
 			return true
 		} else if err != nil {
+			account.Hold(0)
 			refusal, _ := style.refusal(err)
 			c.replies.add(reply{refusal: refusal, last: true})
 			return false
@@ -38,19 +52,33 @@ func (c *conn) deliver(sub *broker.Subscription, out outlet, sampleRate int, sty
 		if sampleRate > 0 {
 			runs = sample(sub, runs, sampleRate)
 		}
-		ok := out.send(runs, withdrawn)
-		if clear(runs); !ok {
+		bytes := 0
+		for i := range runs {
+			sent, bytes = sent+runs[i].Count, bytes+len(runs[i].Records)
+		}
+		account.StartClock()
+		if !out.send(runs, withdrawn) {
 			return false
+		}
+		// Rather than wait inside its next write, a slow consumer does so here, where it holds nothing.
+		if bytes > quota.SmallBytes && c.config.Quota.Sending.Tight() {
+			c.socket.awaitWritable()
 		}
 	}
 }
 
-// writeFrames sends what encode appends to an empty buffer.
-func (c *conn) writeFrames(encode func([]byte) []byte) bool {
-	buffer := frameBuffers.Get().(*[]byte)
+// writeFrames sends what encode appends to an empty buffer, and gives back the connection's
+// share of memory. It clears runs before it waits for the client, as they may pin far more than they hold.
+func (c *conn) writeFrames(runs []message.Run, encode func([]byte) []byte) bool {
+	buffer, account := frameBuffers.Get().(*[]byte), c.socket.sending
 	defer frameBuffers.Put(buffer)
 	*buffer = encode((*buffer)[:0])
-	return len(*buffer) == 0 || c.write(*buffer)
+	clear(runs)
+	account.Hold(cap(*buffer))
+	ok := len(*buffer) == 0 || c.write(*buffer)
+	account.StopClock()
+	account.Hold(0)
+	return ok
 }
 
 // stockOutlet has no frame for a withdrawal.
@@ -60,7 +88,7 @@ type stockOutlet struct {
 }
 
 func (o stockOutlet) send(runs []message.Run, _ []message.Partition) bool {
-	return o.c.writeFrames(func(frames []byte) []byte {
+	return o.c.writeFrames(runs, func(frames []byte) []byte {
 		for i := range runs {
 			frames = o.format.appendRun(frames, &runs[i])
 		}
@@ -84,7 +112,7 @@ func (o *nativeOutlet) send(runs []message.Run, withdrawn []message.Partition) b
 		routes.tell(sub.Topic(), revision)
 		runs = sub.DropOutdated(runs)
 	}
-	return o.c.writeFrames(func(frames []byte) []byte {
+	return o.c.writeFrames(runs, func(frames []byte) []byte {
 		for i := range runs {
 			frames = append(wire.AppendRunHeader(frames, &runs[i]), runs[i].Records...)
 		}

@@ -34,7 +34,9 @@ func (c *conn) publishBatch(args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	in.arrived()
+	if err := in.arrived(); err != nil {
+		return err
+	}
 	route, batch, err := wire.ParseBatch(body)
 	if err != nil {
 		return wire.Errorf(wire.BadBody, "%v", err)

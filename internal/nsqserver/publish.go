@@ -118,7 +118,9 @@ func (c *conn) publish(f form, args [][]byte) error {
 		body.release()
 		return c.refuse(answer.style.fallback, invalid)
 	}
-	body.arrived()
+	if err := body.arrived(); err != nil {
+		return err
+	}
 	if cap(batch.Records) > 4*len(batch.Records)+64 {
 		batch.Records = bytes.Clone(batch.Records) // an overstated size must not pin memory
 	}

@@ -42,8 +42,9 @@ type reply struct {
 }
 
 // weight is about the memory that a reply takes until it is written, its publish's bytes apart.
+// Most of that is a publish's entries in its partition's queues.
 func (r *reply) weight() int {
-	const slotBytes = 320
+	const slotBytes = 1 << 10
 	return slotBytes + len(r.data)
 }
 

@@ -39,6 +39,7 @@ type socket struct {
 	// Only the reading goroutine uses these.
 	patience   time.Duration // how long the client may be silent; zero for ever
 	beforeRead func()
+	filled     bool // a read has filled its buffer
 
 	mu     sync.Mutex
 	ending error // what reads return, once the connection is winding down
@@ -99,6 +100,7 @@ func (s *socket) Read(p []byte) (int, error) {
 		return 0, ending
 	}
 	n, err := s.Conn.Read(p)
+	s.filled = s.filled || n == len(p)
 	if s.receiving.Moved(n); err != nil {
 		err = s.endingOr(err)
 	}

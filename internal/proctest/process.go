@@ -111,6 +111,9 @@ func (p *Process) pin(flag, address string) {
 	}
 }
 
+// PID returns the process's id.
+func (p *Process) PID() int { return p.child.PID() }
+
 // Signal sends sig, unless the process has exited.
 func (p *Process) Signal(sig syscall.Signal) { p.child.Signal(sig) }
 

@@ -114,6 +114,13 @@ func (a *Account) StartClock() { a.paidUntil.Store(int64(a.budget.clock())) }
 // StopClock says that the client has done its part.
 func (a *Account) StopClock() { a.paidUntil.Store(0) }
 
+// Condemned reports whether the account is being cut off. After StopClock, the answer is final.
+func (a *Account) Condemned() bool {
+	a.budget.mu.Lock()
+	defer a.budget.mu.Unlock()
+	return a.condemned
+}
+
 // Moved notes that the client sent or took n bytes. A fast start earns no right to stall later.
 func (a *Account) Moved(n int) {
 	if until := a.paidUntil.Load(); until != 0 {

@@ -52,7 +52,7 @@ type Node struct {
 
 // New returns a node of which nothing is in use.
 func New(c Config) *Node {
-	const headersBytes, answersBytes = 32 << 20, 64 << 20
+	const headersBytes, answersBytes = 16 << 20, 32 << 20
 	return &Node{
 		Headers: newBudget(headersBytes, 2*time.Second), Answers: newBudget(answersBytes, 2*time.Second),
 		Receiving: newBudget(c.ReceivingBytes, 5*time.Second), Unconfirmed: newBudget(c.UnconfirmedBytes, time.Second),

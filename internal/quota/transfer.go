@@ -9,7 +9,7 @@ import (
 // SmallBytes is the most of a body that is read without asking a budget. A door
 // asks for the whole of a larger one, so that none waits half-read for another,
 // but only once this much has arrived, so that an announcement costs nothing.
-const SmallBytes = stepBytes
+const SmallBytes = 4 << 10
 
 // Grow makes room in dst for need more bytes, of the left that are announced. It
 // takes few steps, so that little is copied, and yet follows what has arrived.

@@ -24,7 +24,11 @@ func (to *route) changes() bool {
 
 func (m *router) audit(r *request, outcome string) {
 	var attrs []slog.Attr
-	for _, name := range audited {
+	names := audited
+	if r.madeTopic {
+		attrs, names = append(attrs, slog.Bool("on_demand", true)), []string{"vhost", "topic"}
+	}
+	for _, name := range names {
 		value := strings.Join(r.query[name], ",")
 		switch {
 		case name == "vhost" && r.session != nil && !r.has(name):

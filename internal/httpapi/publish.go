@@ -71,18 +71,19 @@ func (r *request) term(name, header string, fromHeader time.Duration) time.Durat
 func (a *nodeAPI) store(r *request, to target, batch message.Batch) (message.Receipt, error) {
 	done := broker.NewWaiter()
 	host, _, _ := net.SplitHostPort(r.RemoteAddr) // the server wrote it
-	publisher, noCreate := a.publisher.From(host), r.may(auth.Create, message.LocalName(to.topic))
-	publish := publisher.Publish
-	if noCreate != nil {
-		publish = publisher.PublishExisting
+	publisher := a.publisher.From(host)
+	err := publisher.PublishExisting(r.Context(), to.topic, to.partition, batch, done)
+	if errors.Is(err, catalog.ErrTopicNotFound) {
+		if to.partition != message.AnyPartition {
+			return message.Receipt{}, &failure{http.StatusNotFound, string(wire.TopicNotExist), localize(r.vhost, err.Error())}
+		}
+		if err := r.may(auth.Create, message.LocalName(to.topic)); err != nil {
+			return message.Receipt{}, fmt.Errorf("the topic does not exist: %w", err)
+		}
+		err = publisher.Publish(r.Context(), to.topic, to.partition, batch, done)
+		r.madeTopic = a.broker.Catalog().Topic(to.topic) != nil
 	}
-	err := publish(r.Context(), to.topic, to.partition, batch, done)
-	switch missing := errors.Is(err, catalog.ErrTopicNotFound); {
-	case missing && to.partition != message.AnyPartition:
-		return message.Receipt{}, &failure{http.StatusNotFound, string(wire.TopicNotExist), localize(r.vhost, err.Error())}
-	case missing && noCreate != nil:
-		return message.Receipt{}, fmt.Errorf("the topic does not exist: %w", noCreate)
-	case err != nil:
+	if err != nil {
 		return message.Receipt{}, err
 	}
 	return done.Wait(r.Context())

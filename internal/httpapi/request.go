@@ -30,6 +30,7 @@ type request struct {
 	session    *auth.Session // nil until it is admitted, and for a stranger's discovery
 	vhost      message.Vhost
 	everyVhost bool // its list is not confined to vhost
+	madeTopic  bool // on demand, which makes a publish an administrative change
 }
 
 func newRequest(req *http.Request) *request {

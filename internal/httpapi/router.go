@@ -75,7 +75,7 @@ func (m *router) serve(to *route, w http.ResponseWriter, req *http.Request) {
 	if outcome == codeInternal && req.Context().Err() == nil {
 		m.logger.Error("an HTTP request failed", "path", req.URL.Path, "error", err)
 	}
-	if to.changes() {
+	if to.changes() || r.madeTopic {
 		m.audit(r, outcome)
 	}
 	answer.write(w, req)

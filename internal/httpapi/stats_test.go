@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"example.com/strand/internal/broker"
+	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/node"
 )
@@ -89,11 +90,13 @@ func TestStatsNameTheBlockingKeyAndKeepTextAsText(t *testing.T) {
 
 	f.awaitStat("", firstChannel+"blocking_key", awkward)
 	stats := f.stats("")
-	stats.has(firstChannel+"over_budget", "true", firstChannel+"order", `"key"`, "producers.0.pub_counts", `[{"topic":"u","count":1}]`)
+	stats.has(firstChannel+"over_budget", "true", firstChannel+"order", `"key"`, "producers.0.pub_counts", `[{"topic":"u","count":1,"vhost":"/"}]`)
 	if waiting := stats.at(firstChannel + "waiting_count").(float64); waiting < 1000 {
 		t.Errorf("%v messages are waiting", waiting)
 	}
 	f.stats("topic=t").has("producers", "[]")
+	f.user("monitor", catalog.RoleMonitor, "", catalog.Permission{})
+	f.get("/stats?format=json", "Authorization", "Bearer monitor:"+password).has(firstChannel+"over_budget", "true", firstChannel+"blocking_key", `""`)
 
 	text := f.get("/stats")
 	text.contains("Health: OK", "depth: 4999", fmt.Sprintf("blocking key: %q", awkward), fmt.Sprintf("%q %q]", awkward, awkward))

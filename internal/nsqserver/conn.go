@@ -167,9 +167,10 @@ func endOfInput(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err
 // readWords reads a command line. The words are valid until the next read.
 func (c *conn) readWords() ([][]byte, error) {
 	line, err := c.in.ReadSlice('\n')
-	if errors.Is(err, bufio.ErrBufferFull) && c.widen(line) {
-		return c.readWords()
-	} else if errors.Is(err, bufio.ErrBufferFull) {
+	if errors.Is(err, bufio.ErrBufferFull) {
+		if c.widen(line) {
+			return c.readWords()
+		}
 		return nil, wire.Errorf(wire.Invalid, "a command line is over %d bytes", readBufferBytes)
 	} else if err != nil {
 		return nil, err

@@ -70,7 +70,11 @@ func (o object) send(w http.ResponseWriter, r *http.Request, status int, code st
 		_, _ = w.Write(o)
 		return
 	}
-	_, _ = fmt.Fprintf(w, `%s,"status_code":%d,"status_txt":%q,"data":%s}`, o[:len(o)-1], status, code, data)
+	// In parts, as formatting would copy a large answer twice.
+	_, _ = w.Write(o[:len(o)-1])
+	_, _ = fmt.Fprintf(w, `,"status_code":%d,"status_txt":%q,"data":`, status, code)
+	_, _ = w.Write(data)
+	_, _ = io.WriteString(w, "}")
 }
 
 func asksForV1(accept string) bool {

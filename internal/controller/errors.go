@@ -28,6 +28,12 @@ var causes = map[string]error{
 	"shunned":           catalog.ErrShunned,
 	"invalid":           catalog.ErrInvalid,
 	"too_few_nodes":     catalog.ErrTooFewNodes,
+	"limit":             catalog.ErrLimit,
+	"user_not_found":    catalog.ErrUserNotFound,
+	"user_exists":       catalog.ErrUserExists,
+	"vhost_not_found":   catalog.ErrVhostNotFound,
+	"vhost_exists":      catalog.ErrVhostExists,
+	"vhost_in_use":      catalog.ErrVhostInUse,
 	"member_not_found":  ErrMemberNotFound,
 	"unavailable":       ErrUnavailable,
 }

@@ -134,6 +134,22 @@ func At(self catalog.Node, l net.Listener) catalog.Node {
 	return self
 }
 
+// AddressOf returns where l listens, or "" for nil.
+func AddressOf(l net.Listener) string {
+	if l == nil {
+		return ""
+	}
+	return l.Addr().String()
+}
+
+// PortOf returns l's port, or zero for nil.
+func PortOf(l net.Listener) int {
+	if l == nil {
+		return 0
+	}
+	return bound(l).Port
+}
+
 func bound(l net.Listener) *net.TCPAddr { return l.Addr().(*net.TCPAddr) }
 
 func defaultBroadcast(listening net.IP, hostname string) string {

@@ -71,7 +71,7 @@ func (r *request) onlyPolicy() {
 		r.fail(&failure{http.StatusBadRequest, "INVALID_REQUEST", "this call takes no body; a policy goes in the query, as in &max_attempts=5"})
 	}
 	for name := range r.query {
-		if policyFields[name] == nil && name != "topic" && name != "channel" && name != "partition" {
+		if policyFields[name] == nil && !slices.Contains([]string{"vhost", "topic", "channel", "partition"}, name) {
 			r.fail(&failure{http.StatusBadRequest, "INVALID_REQUEST",
 				fmt.Sprintf("a policy has no %.80q, only %s", name, strings.Join(slices.Sorted(maps.Keys(policyFields)), ", "))})
 		}

@@ -1,28 +1,18 @@
 package httpapi
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 
+	"example.com/strand/internal/auth"
 	"example.com/strand/internal/message"
 )
 
 // endpoint answers one route.
 type endpoint func(*request) (reply, error)
-
-func (e endpoint) call(req *http.Request) (reply, error) {
-	query, err := url.ParseQuery(req.URL.RawQuery)
-	if err != nil {
-		return nil, &failure{http.StatusBadRequest, "INVALID_REQUEST", "cannot parse the query: " + err.Error()}
-	}
-	return e(&request{Request: req, query: query})
-}
 
 // action is an endpoint that answers with an empty 200.
 func action(do func(*request) error) endpoint {
@@ -35,6 +25,21 @@ type request struct {
 	*http.Request
 	query url.Values
 	err   error
+
+	origin     auth.Origin
+	session    *auth.Session // nil until it is admitted, and for a stranger's discovery
+	vhost      message.Vhost
+	everyVhost bool // its list is not confined to vhost
+	madeTopic  bool // on demand, which makes a publish an administrative change
+}
+
+func newRequest(req *http.Request) *request {
+	query, err := url.ParseQuery(req.URL.RawQuery)
+	r := &request{Request: req, query: query, origin: originOf(req), vhost: message.DefaultVhost}
+	if err != nil {
+		r.fail(&failure{http.StatusBadRequest, "INVALID_REQUEST", "cannot parse the query: " + err.Error()})
+	}
+	return r
 }
 
 func (r *request) has(name string) bool { return r.query.Has(name) }
@@ -60,7 +65,7 @@ func (r *request) required(name string) string {
 	return r.query.Get(name)
 }
 
-// name reads the name of a topic or channel.
+// name reads the name of a channel, or the local name of a topic.
 func (r *request) name(param string) string {
 	name := r.required(param)
 	if err := message.CheckName(name); err != nil {
@@ -104,34 +109,4 @@ func (r *request) count(name string) int {
 // partition reads one of count partitions, or message.AnyPartition if none is named.
 func (r *request) partition(count int) message.Partition {
 	return message.Partition(r.integer("partition", int(message.AnyPartition), 0, count-1))
-}
-
-// bodyLimit is the most that a route reads, and how to say so.
-type bodyLimit struct {
-	bytes      int
-	code, flag string
-}
-
-func (l bodyLimit) exceeded(what string) error {
-	return &failure{http.StatusRequestEntityTooLarge, l.code, fmt.Sprintf("%s is over the %d bytes that %s allows", what, l.bytes, l.flag)}
-}
-
-func (r *request) body(limit bodyLimit) ([]byte, error) {
-	if r.ContentLength > int64(limit.bytes) {
-		return nil, limit.exceeded("the body")
-	}
-	// Beyond this, memory is spent as bytes arrive and not as they are promised.
-	const upFront = 64 << 10
-	var body bytes.Buffer
-	body.Grow(int(min(max(r.ContentLength, 0), upFront)) + bytes.MinRead)
-	_, err := body.ReadFrom(io.LimitReader(r.Body, int64(limit.bytes)+1))
-	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, &failure{http.StatusBadRequest, "BAD_BODY", "the body was cut short"}
-	case err != nil:
-		return nil, &failure{http.StatusBadRequest, "BAD_BODY", "cannot read the body: " + err.Error()}
-	case body.Len() > limit.bytes:
-		return nil, limit.exceeded("the body")
-	}
-	return body.Bytes(), nil
 }

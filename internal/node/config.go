@@ -11,6 +11,7 @@ import (
 	"example.com/strand/internal/httpapi"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/nsqserver"
+	"example.com/strand/internal/quota"
 	"example.com/strand/internal/statsd"
 	"example.com/strand/internal/wire"
 )
@@ -47,6 +48,8 @@ type Config struct {
 	TraceMaxBytes     int64
 	TraceOTLPEndpoint string
 
+	Security daemon.Security
+	Quota    quota.Config
 	Settings httpapi.Settings // what /config serves; nil leaves it out
 	Statsd   statsd.Config
 	Broker   broker.Config // its Logger is the whole node's
@@ -60,11 +63,13 @@ func DefaultConfig() Config {
 		TCPAddress:        "127.0.0.1:4150",
 		HTTPAddress:       "127.0.0.1:4151",
 		LookupHTTPAddress: "127.0.0.1:4161",
+		Security:          daemon.DefaultSecurity(),
+		Quota:             quota.DefaultConfig(),
 		Statsd:            statsd.DefaultConfig(),
 		Broker:            broker.DefaultConfig(),
 		TCP:               nsqserver.DefaultConfig(),
 	}
-	c.TCP.Version = Version
+	c.TCP.Version, c.Security.HTTPSAddress = Version, "127.0.0.1:4152"
 	return c
 }
 
@@ -111,6 +116,15 @@ func (c *Config) check() error {
 		daemon.Within("--req-to-end-threshold", b.ReqToEndThreshold, time.Millisecond, longest),
 		daemon.Within("--max-delayed-in-memory", b.MaxDelayedInMemory, 1, mostCount),
 		daemon.Within("--max-confirm-win", b.MaxConfirmWin, 1, mostCount),
+		daemon.CheckQuota(c.Quota),
 		c.Statsd.Check(),
+		c.checkPeers(),
 	)
+}
+
+func (c *Config) checkPeers() error {
+	if len(c.Lookupds) == 0 {
+		return nil
+	}
+	return c.Security.CheckPeers(c.TCPAddress, c.BroadcastAddress, "--lookupd-tcp-address", c.Lookupds)
 }

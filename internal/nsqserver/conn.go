@@ -3,15 +3,16 @@ package nsqserver
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"io"
-	"net"
 	"sync"
 	"time"
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/peer"
+	"example.com/strand/internal/quota"
 	"example.com/strand/internal/wire"
 )
 
@@ -38,18 +39,21 @@ type conn struct {
 	replies replies
 	routes  routes
 	workers sync.WaitGroup
+	login
 
 	writeMu sync.Mutex
 	out     io.Writer
 
 	// The rest belongs to the reading goroutine.
 	in        *bufio.Reader
+	tls       *tls.Conn // nil in the clear
 	words     [][]byte
 	client    broker.Client
 	dialect   dialect
 	session   session
 	publisher *broker.Publisher
-	topic     string // of the last publish, to save an allocation for each
+	topic     topicName // of the last command that named one
+	names     map[string]topicName
 	sub       *broker.Subscription
 	hexIDs    bool           // fixed at SUB
 	closing   bool           // CLS was read
@@ -58,13 +62,13 @@ type conn struct {
 	pace      pace
 }
 
-func newConn(s *Server, netConn net.Conn) *conn {
-	c := &conn{Server: s, socket: &socket{Conn: netConn}}
+func newConn(s *Server, socket *socket) *conn {
+	c := &conn{Server: s, socket: socket}
 	c.socket.beforeRead = c.beforeRead
-	c.in, c.out = bufio.NewReaderSize(c.socket, readBufferBytes), c.socket
-	c.client = broker.Client{RemoteAddress: netConn.RemoteAddr().String(), Connected: s.limits.Wall(), Revision: s.broker.Catalog().Revision()}
+	c.in, c.out = bufio.NewReaderSize(c.socket, quota.SmallBytes), c.socket
+	c.client = broker.Client{RemoteAddress: socket.RemoteAddr().String(), Connected: s.limits.Wall(), Revision: s.broker.Catalog().Revision()}
 	c.routes.c = c
-	c.replies.init()
+	c.replies.init(socket.unconfirmed)
 	return c
 }
 
@@ -84,7 +88,7 @@ func (c *conn) serve() {
 	}
 	c.passFins()
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		c.limits.Logger.Info("closing a connection", "client", c.client.RemoteAddress, "error", refusal)
+		c.logClosing(refusal)
 		c.replies.add(reply{refusal: refusal, last: true})
 	}
 	c.socket.windDown()
@@ -94,9 +98,15 @@ func (c *conn) serve() {
 	if c.publisher != nil {
 		c.publisher.Close()
 	}
+	if c.settled() {
+		c.release()
+	}
 	c.routes.close()
 	c.replies.close()
 	c.workers.Wait()
+	if c.tls != nil {
+		_ = c.tls.CloseWrite() // the client may have gone
+	}
 	c.socket.close()
 }
 
@@ -113,16 +123,43 @@ func (c *conn) readCommands(magic string) error {
 	if magic != wire.Magic {
 		return wire.Errorf(wire.BadProtocol, "the connection began with %q, not %q", magic, wire.Magic)
 	}
+	if err := c.greet(); err != nil {
+		return err
+	}
 	for {
-		if _, err := c.in.Peek(1); err != nil {
-			return err
-		}
-		if err := c.command(); endOfInput(err) {
-			return wire.Errorf(wire.Invalid, "the connection ended in the middle of a command")
+		_, err := c.in.Peek(1)
+		if refusal := c.expelled.Load(); refusal != nil {
+			return c.unasked(refusal)
 		} else if err != nil {
 			return err
 		}
+		if err = c.command(); err == nil {
+			if c.socket.filled {
+				c.widen(nil)
+			}
+			continue
+		}
+		if refusal := c.expelled.Load(); refusal != nil {
+			return refusal
+		} else if endOfInput(err) {
+			return wire.Errorf(wire.Invalid, "the connection ended in the middle of a command")
+		}
+		return err
 	}
+}
+
+// unasked returns a refusal that answers no command, unless the client may be a stock
+// producer: go-nsq's panics at such a frame. It learns why when it connects again.
+func (c *conn) unasked(refusal *wire.Error) error {
+	if c.sub != nil || c.dialect == native {
+		return refusal
+	}
+	c.logClosing(refusal)
+	return nil
+}
+
+func (c *conn) logClosing(refusal *wire.Error) {
+	c.limits.Logger.Info("closing a connection", "client", c.client.RemoteAddress, "error", refusal)
 }
 
 func endOfInput(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
@@ -131,6 +168,9 @@ func endOfInput(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err
 func (c *conn) readWords() ([][]byte, error) {
 	line, err := c.in.ReadSlice('\n')
 	if errors.Is(err, bufio.ErrBufferFull) {
+		if c.widen(line) {
+			return c.readWords()
+		}
 		return nil, wire.Errorf(wire.Invalid, "a command line is over %d bytes", readBufferBytes)
 	} else if err != nil {
 		return nil, err
@@ -143,100 +183,4 @@ func (c *conn) readWords() ([][]byte, error) {
 		}
 	}
 	return c.words, nil
-}
-
-func (c *conn) command() error {
-	if c.sub != nil && !c.hexIDs {
-		if handled, err := c.binaryAnswer(); handled || err != nil {
-			return err
-		}
-	}
-	words, err := c.readWords()
-	if err != nil {
-		return err
-	}
-	verb, args := words[0], words[1:]
-	if string(verb) != verbFin {
-		c.passFins()
-	}
-	switch string(verb) {
-	case verbFin:
-		return c.hexAnswer(verbFin, args)
-	case verbReq:
-		return c.hexAnswer(verbReq, args)
-	case verbTouch:
-		return c.hexAnswer(verbTouch, args)
-	case "RDY":
-		return c.ready(args)
-	case "NOP":
-		return nil
-	case "PUB":
-		return c.publish(form{verb: "PUB"}, args)
-	case "MPUB":
-		return c.publish(form{verb: "MPUB", multi: true}, args)
-	case "PUB_TRACE":
-		return c.publish(form{verb: "PUB_TRACE", trace: true}, args)
-	case "MPUB_TRACE":
-		return c.publish(form{verb: "MPUB_TRACE", trace: true, multi: true}, args)
-	case "PUB_EXT":
-		return c.publish(form{verb: "PUB_EXT", headers: true}, args)
-	case "MPUB_EXT":
-		return c.publish(form{verb: "MPUB_EXT", headers: true, multi: true}, args)
-	case "DPUB":
-		return c.publishDelayed(args)
-	case "IDENTIFY":
-		return c.identify()
-	case "AUTH":
-		return wire.Errorf(wire.AuthDisabled, "this broker takes no credentials")
-	case verbSub, verbSubOrdered, verbSubAdvanced:
-		return c.subscribeStock(string(verb), args)
-	case "CLS":
-		return c.startClose()
-	case "INTERNAL_CREATE_TOPIC":
-		return c.createTopic(args)
-	}
-	if c.dialect == native {
-		switch string(verb) {
-		case wire.CmdPubBatch:
-			return c.publishBatch(args)
-		case wire.CmdFinBatch:
-			return c.finishBatch()
-		case wire.CmdReject:
-			return c.reject()
-		case wire.CmdRoute:
-			return c.route(args)
-		case wire.CmdSubBatch:
-			return c.subscribeBatch(args)
-		}
-	}
-	return wire.Errorf(wire.Invalid, "invalid command %.40q", verb)
-}
-
-// readSize reads the size of a body, refusing one that is out of range before any of it is read.
-func (c *conn) readSize(verb string, limit int, code wire.Code) (int, error) {
-	size, err := wire.ReadSize(c.in)
-	if err == nil && (size < 1 || size > limit) {
-		err = wire.Errorf(code, "%s has a body of %d bytes, outside 1 to %d", verb, size, limit)
-	}
-	return size, err
-}
-
-// borrowBody reads a body that is valid until the next read.
-func (c *conn) borrowBody(verb string, limit int) ([]byte, error) {
-	size, err := c.readSize(verb, limit, wire.BadBody)
-	if err != nil {
-		return nil, err
-	}
-	return wire.Borrow(c.in, size)
-}
-
-// write sends frames. If it cannot, the connection ends.
-func (c *conn) write(frames []byte) bool {
-	c.writeMu.Lock()
-	defer c.writeMu.Unlock()
-	_, err := c.out.Write(frames)
-	if err != nil {
-		_ = c.socket.Close()
-	}
-	return err == nil
 }

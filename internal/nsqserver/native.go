@@ -1,9 +1,7 @@
 package nsqserver
 
 import (
-	"context"
 	"fmt"
-	"io"
 
 	"example.com/strand/internal/broker"
 	"example.com/strand/internal/catalog"
@@ -30,19 +28,25 @@ func (c *conn) publishBatch(args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	body := make([]byte, size) // these bytes go on to the log and to consumers
-	if _, err := io.ReadFull(c.in, body); err != nil {
+	in := intake{c: c, announced: size, limit: size}
+	defer in.release()
+	body, err := in.own(size) // these bytes go on to the log and to consumers
+	if err != nil {
+		return err
+	}
+	if err := in.arrived(); err != nil {
 		return err
 	}
 	route, batch, err := wire.ParseBatch(body)
 	if err != nil {
 		return wire.Errorf(wire.BadBody, "%v", err)
 	}
-	t, err := c.broker.Topic(context.Background(), c.topic, broker.Refuse)
+	t, err := c.writable()
 	if err == nil && (route.Topic() != uint64(t.Spec().ID) || batch.Width == 0) {
-		err = fmt.Errorf("%w: the route to %s is out of date", catalog.ErrTopicNotFound, c.topic)
+		err = fmt.Errorf("%w: the route to %s is out of date", catalog.ErrTopicNotFound, c.topic.local)
 	}
 	if err != nil {
+		in.release()
 		return c.refuse(wire.PubFailed, err)
 	}
 	slot := c.replies.add(reply{wantReceipt: true, waiting: true, bytes: size, style: c.style(wire.PubFailed)})

@@ -3,14 +3,11 @@ package nsqserver
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"example.com/strand/internal/broker"
-	"example.com/strand/internal/catalog"
 	"example.com/strand/internal/message"
 	"example.com/strand/internal/wire"
 )
@@ -56,34 +53,6 @@ func (f form) decode(payload []byte) (r message.Record, err error) {
 	return r, err
 }
 
-// target reads the "topic [partition]" of a publish into c.topic and its result.
-func (c *conn) target(verb string, args [][]byte) (message.Partition, error) {
-	if len(args) == 0 {
-		return 0, wire.Errorf(wire.Invalid, "%s needs a topic", verb)
-	}
-	if c.topic != string(args[0]) {
-		c.topic = string(args[0])
-	}
-	if c.publisher == nil {
-		client := c.client
-		c.publisher = c.broker.NewPublisher(&client)
-	}
-	return c.partition(args[1:])
-}
-
-// partition reads an optional partition argument.
-func (c *conn) partition(args [][]byte) (message.Partition, error) {
-	if len(args) == 0 {
-		return message.AnyPartition, nil
-	}
-	c.sawPartitioned()
-	n, err := strconv.Atoi(string(args[0]))
-	if err != nil || n < int(message.AnyPartition) || n >= message.MaxPartitions {
-		return 0, wire.Errorf(wire.BadPartition, "partition %.20q is not a number from 0 to %d", args[0], message.MaxPartitions-1)
-	}
-	return message.Partition(n), nil
-}
-
 // publishDelayed is "DPUB topic milliseconds".
 func (c *conn) publishDelayed(args [][]byte) error {
 	if len(args) != 2 {
@@ -102,9 +71,12 @@ func (c *conn) publish(f form, args [][]byte) error {
 	}
 	answer := reply{data: wire.OK, wantReceipt: f.trace, waiting: true, style: c.style(wire.PubFailed)}
 	var batch message.Batch
+	body := intake{c: c}
+	defer body.release()
 	var invalid error // the whole body is read first, so that the connection can go on
 	add := func(payload []byte) {
 		r, err := f.decode(payload)
+		batch.Records = body.makeRoom(batch.Records, r.Size())
 		batch.Add(&r)
 		if invalid = cmp.Or(invalid, err); !f.multi {
 			answer.trace = r.TraceID
@@ -126,13 +98,12 @@ func (c *conn) publish(f form, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	const recordOverhead = 16
-	batch.Records = make([]byte, 0, size+recordOverhead)
+	body.announced, body.limit = size, limit
 	if f.multi {
-		err = wire.ReadMultiBody(c.in, limit, maxPayload, add)
+		err = wire.BorrowMultiBody(body.borrow, limit, maxPayload, add)
 	} else {
 		var payload []byte
-		if payload, err = wire.Borrow(c.in, size); err == nil {
+		if payload, err = body.borrow(size); err == nil {
 			add(payload)
 		}
 	}
@@ -144,15 +115,20 @@ func (c *conn) publish(f form, args [][]byte) error {
 	case err != nil:
 		return err
 	case invalid != nil:
+		body.release()
 		return c.refuse(answer.style.fallback, invalid)
 	}
-	if size > 4*len(batch.Records) {
+	if err := body.arrived(); err != nil {
+		return err
+	}
+	if cap(batch.Records) > 4*len(batch.Records)+64 {
 		batch.Records = bytes.Clone(batch.Records) // an overstated size must not pin memory
 	}
 
-	answer.bytes = len(batch.Records)
+	answer.bytes = cap(batch.Records)
 	slot := c.replies.add(answer)
-	return refuseIn(slot, c.publisher.Publish(context.Background(), c.topic, number, batch, slot))
+	body.release()
+	return refuseIn(slot, c.store(number, batch, slot))
 }
 
 // errRefused ends a connection whose refusal is already queued.
@@ -167,28 +143,5 @@ func refuseIn(slot *reply, err error) error {
 	if slot.Confirm(message.Receipt{}, err); fatal {
 		return errRefused
 	}
-	return nil
-}
-
-// createTopic is "INTERNAL_CREATE_TOPIC topic partition [extend]". It makes a
-// topic that reaches that partition.
-func (c *conn) createTopic(args [][]byte) error {
-	if len(args) < 2 {
-		return wire.Errorf(wire.Invalid, "INTERNAL_CREATE_TOPIC needs a topic and a partition")
-	}
-	number, err := c.partition(args[1:])
-	if err != nil {
-		return err
-	}
-	cmd := broker.NewTopic(string(args[0]))
-	cmd.Partitions, cmd.Extended = max(int(number)+1, 1), len(args) < 3 || string(args[2]) != "false"
-	err = c.broker.CreateTopic(context.Background(), cmd)
-	if t := c.broker.Catalog().Topic(cmd.Name); errors.Is(err, catalog.ErrTopicExists) && t != nil && len(t.Partitions) >= cmd.Partitions {
-		err = nil
-	}
-	if err != nil {
-		return c.refuse(wire.CreateTopicFailed, err)
-	}
-	c.replies.add(reply{data: wire.OK})
 	return nil
 }

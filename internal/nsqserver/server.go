@@ -11,19 +11,6 @@ import (
 	"example.com/strand/internal/broker"
 )
 
-// Config is what the door lets a client negotiate. Start from DefaultConfig.
-type Config struct {
-	Version              string // semver, because NSQ's tools parse it
-	MaxHeartbeatInterval time.Duration
-	Snappy, Deflate      bool
-	MaxDeflateLevel      int
-}
-
-// DefaultConfig returns the defaults, with no Version.
-func DefaultConfig() Config {
-	return Config{MaxHeartbeatInterval: time.Minute, Snappy: true, Deflate: true, MaxDeflateLevel: 6}
-}
-
 // Server serves one broker on one listener.
 type Server struct {
 	broker  *broker.Broker
@@ -74,15 +61,18 @@ func (s *Server) whileOpen(f func()) bool {
 	return !s.closed
 }
 
-func (s *Server) start(socket net.Conn) {
+func (s *Server) start(netConn net.Conn) {
+	socket := newSocket(netConn, s.config.Quota, s.limits.Logger)
 	c := newConn(s, socket)
 	if !s.whileOpen(func() {
 		s.conns[c] = struct{}{}
 		s.serving.Go(func() {
 			c.serve()
+			socket.seat.Leave()
 			s.whileOpen(func() { delete(s.conns, c) })
 		})
 	}) {
+		socket.seat.Leave()
 		_ = socket.Close()
 	}
 }

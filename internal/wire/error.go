@@ -18,7 +18,6 @@ const (
 	BadMessage           Code = "E_BAD_MESSAGE"
 	BadBody              Code = "E_BAD_BODY"
 	IdentifyFailed       Code = "E_IDENTIFY_FAILED"
-	AuthDisabled         Code = "E_AUTH_DISABLED"
 	FinFailed            Code = "E_FIN_FAILED"
 	ReqFailed            Code = "E_REQ_FAILED"
 	TouchFailed          Code = "E_TOUCH_FAILED"
@@ -34,6 +33,19 @@ const (
 	InvalidJSONHeader    Code = "E_INVALID_JSON_HEADER"
 	InvalidTraceID       Code = "INVALID_TRACE_ID"
 	CreateTopicFailed    Code = "E_CREATE_TOPIC_FAILED"
+)
+
+// Codes that refuse a client. The command was not carried out, and the connection
+// closes, unless it is native and was refused one topic.
+const (
+	AuthFirst    Code = "E_AUTH_FIRST"   // it has not logged in
+	AuthFailed   Code = "E_AUTH_FAILED"  // its secret is wrong, or no longer holds
+	Unauthorized Code = "E_UNAUTHORIZED" // it lacks the right
+	// AuthError says nothing of the secret, and a later try may pass: the auth
+	// server is out, or logins are being slowed.
+	AuthError Code = "E_AUTH_ERROR"
+	// TooManyConnections says that the node or the vhost is full, and a later try may pass.
+	TooManyConnections Code = "E_TOO_MANY_CONNECTIONS"
 )
 
 // Codes that only answer PUB_BATCH. The batch was not stored by this attempt.

@@ -39,9 +39,9 @@ func (a *lookupAPI) routeOperations(m *router) {
 	m.get("/channel/filter", toInspect, a.filter)
 	m.post("/channel/filter", toConfigure, a.setFilter)
 	m.post("/channel/setoffset", toHandle, action(a.setOffset))
-	toPauseAndEmpty := toConfigure.and(toHandle.check)
-	m.post("/channel/skip", toPauseAndEmpty, a.onChannel(a.cluster.SkipChannel))
-	m.post("/channel/unskip", toPauseAndEmpty, a.onChannel(a.cluster.UnskipChannel))
+	toSkip := toConfigure.and(toHandle.check)
+	m.post("/channel/skip", toSkip, a.onChannel(a.cluster.SkipChannel))
+	m.post("/channel/unskip", toSkip, a.onChannel(a.cluster.UnskipChannel))
 
 	m.get("/channel/inflight", toRead, a.waiting(admin.InFlight))
 	m.get("/channel/delayed", toRead, a.waiting(admin.Delayed))

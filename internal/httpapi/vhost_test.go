@@ -22,7 +22,8 @@ func TestVhostsAreApart(t *testing.T) {
 	d.user("monitor", catalog.RoleMonitor, "", catalog.Permission{})
 	app, guest, inShop := d.as(string(shop)+"/app"), d.from(here), "&vhost="+url.QueryEscape(string(shop))
 	for topic, body := range map[string]string{"t": "theirs", "t" + inShop: "ours", "hidden" + inShop: "theirs", "tother": "theirs"} {
-		guest.act("/topic/create?topic="+topic, "/channel/create?channel=c&topic="+topic)
+		name, _, _ := strings.Cut(topic, "&")
+		guest.act("/topic/create?topic="+topic, "/channel/create?channel=c&topic="+name)
 		guest.post("/pubtrace?trace_id=7&topic="+topic, body).ok()
 	}
 	publisher := d.node.Broker().NewPublisher(&broker.Client{ID: "stranger"})
@@ -79,7 +80,8 @@ func TestRightsOnOtherTopics(t *testing.T) {
 	d.user("app", catalog.RoleNone, "shop", catalog.Permission{Configure: "^(t|blind|own)$", Write: "^(t|sink|new|own)$", Read: "^(t|fixed|new)$"})
 	app, guest := d.as("shop/app"), d.from(here).with("Authorization", "Bearer shop/guest:guest")
 	for _, topic := range []string{"t", "blind", "sink", "private", "fixed&disable_channel_auto_create=true"} {
-		guest.act("/topic/create?topic="+topic, "/channel/create?channel=c&topic="+topic)
+		name, _, _ := strings.Cut(topic, "&")
+		guest.act("/topic/create?topic="+topic, "/channel/create?channel=c&topic="+name)
 	}
 
 	app.post("/pub?topic=own", "m").is("OK")

@@ -19,6 +19,7 @@ var samples = []Message{
 	}},
 	{Kind: Ack, Index: 1 << 60},
 	{Kind: Bye, Epoch: 1<<32 - 1},
+	{Kind: Restock, Page: []byte("page")},
 }
 
 func encoded(m *Message) []byte { return bytes.Join(m.Encode(nil), nil) }
@@ -39,7 +40,7 @@ func TestMessagesDecodeOnlyWhole(t *testing.T) {
 			t.Errorf("kind %d decodes with a byte too many", m.Kind)
 		}
 	}
-	if _, err := Decode(encoded(&Message{Kind: Bye + 1})); err == nil {
+	if _, err := Decode(encoded(&Message{Kind: Restock + 1})); err == nil {
 		t.Error("an unknown kind decodes")
 	}
 }

@@ -95,6 +95,9 @@ func (c *client) accounts() [4]*quota.Account {
 }
 
 func (c *client) Read(p []byte) (int, error) {
+	if c.headersWeight.Load() > maxHeadersWeight {
+		return 0, errHeadersWeight // net/http may pass over the first refusal
+	}
 	n, err := c.Conn.Read(p)
 	c.headers.Moved(n)
 	c.receiving.Moved(n)

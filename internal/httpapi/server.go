@@ -39,7 +39,9 @@ func NewServer(h http.Handler, node *quota.Node, logger *slog.Logger) *Server {
 	s := &Server{quota: node, abort: abort}
 	s.http = http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			clientOf(r).begin(w)
+			c := clientOf(r)
+			c.begin(w)
+			defer c.unconfirmed.Hold(0) // not kept for a client that leaves its answer unread
 			h.ServeHTTP(w, r)
 		}),
 		ReadHeaderTimeout: headerTimeout,

@@ -3,6 +3,7 @@ package httpapi_test
 import (
 	"net/url"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,8 +23,7 @@ func TestVhostsAreApart(t *testing.T) {
 	d.user("monitor", catalog.RoleMonitor, "", catalog.Permission{})
 	app, guest, inShop := d.as(string(shop)+"/app"), d.from(here), "&vhost="+url.QueryEscape(string(shop))
 	for topic, body := range map[string]string{"t": "theirs", "t" + inShop: "ours", "hidden" + inShop: "theirs", "tother": "theirs"} {
-		name, _, _ := strings.Cut(topic, "&")
-		guest.act("/topic/create?topic="+topic, "/channel/create?channel=c&topic="+name)
+		guest.act("/topic/create?topic="+topic, "/channel/create?channel=c&topic="+topic)
 		guest.post("/pubtrace?trace_id=7&topic="+topic, body).ok()
 	}
 	publisher := d.node.Broker().NewPublisher(&broker.Client{ID: "stranger"})

@@ -10,6 +10,7 @@ import (
 	"net"
 	"sync"
 
+	"example.com/strand/internal/quota"
 	"example.com/strand/internal/wire"
 )
 
@@ -100,7 +101,7 @@ func (c *conn) startCompression(features *wire.Features) error {
 }
 
 func (c *conn) switchTo(in io.Reader, out io.Writer) {
-	c.in = bufio.NewReaderSize(in, readBufferBytes)
+	c.in = bufio.NewReaderSize(in, quota.SmallBytes)
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
 	c.out = out

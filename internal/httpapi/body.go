@@ -19,6 +19,7 @@ func (l bodyLimit) exceeded(what string) error {
 	return &failure{http.StatusRequestEntityTooLarge, l.code, fmt.Sprintf("%s is over the %d bytes that %s allows", what, l.bytes, l.flag)}
 }
 
+// body applies the route's rule again, as the caller can take its time and lose its rights meanwhile.
 func (r *request) body(limit bodyLimit) ([]byte, error) {
 	if r.ContentLength > int64(limit.bytes) {
 		return nil, limit.exceeded("the body")
@@ -31,6 +32,9 @@ func (r *request) body(limit bodyLimit) ([]byte, error) {
 		return nil, &failure{http.StatusBadRequest, "BAD_BODY", "cannot read the body: " + err.Error()}
 	case len(body) > limit.bytes:
 		return nil, limit.exceeded("the body")
+	}
+	if err := r.rule.check(r); err != nil {
+		return nil, err
 	}
 	return body, nil
 }

@@ -27,7 +27,7 @@ func withDoor(t *testing.T, then func(http.ResponseWriter, *request), test func(
 		config := quota.DefaultConfig()
 		config.ReceivingBytes, config.UnconfirmedBytes = 1<<20, 1<<20
 		s := NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-			if r := (&request{Request: req}); req.URL.Path != "/open" && seat(req) == nil {
+			if r := newRequest(req, &toAnyLogin); req.URL.Path != "/open" && seat(req) == nil {
 				if _, err := r.body(bodyLimit{bytes: 1 << 20}); err != nil {
 					failureOf(err).write(w, req)
 				} else {

@@ -26,6 +26,7 @@ type request struct {
 	query url.Values
 	err   error
 
+	rule       *rule
 	origin     auth.Origin
 	session    *auth.Session // nil until it is admitted, and for a stranger's discovery
 	vhost      message.Vhost
@@ -33,9 +34,9 @@ type request struct {
 	madeTopic  bool // on demand, which makes a publish an administrative change
 }
 
-func newRequest(req *http.Request) *request {
+func newRequest(req *http.Request, rule *rule) *request {
 	query, err := url.ParseQuery(req.URL.RawQuery)
-	r := &request{Request: req, query: query, origin: originOf(req), vhost: message.DefaultVhost}
+	r := &request{Request: req, query: query, rule: rule, origin: originOf(req), vhost: message.DefaultVhost}
 	if err != nil {
 		r.fail(&failure{http.StatusBadRequest, "INVALID_REQUEST", "cannot parse the query: " + err.Error()})
 	}

@@ -57,9 +57,9 @@ func (m *router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 }
 
 func (m *router) serve(to *route, w http.ResponseWriter, req *http.Request) {
-	r := newRequest(req)
+	r := newRequest(req, &to.rule)
 	var answer reply
-	err := m.access.authorize(r, &to.rule)
+	err := m.access.authorize(r)
 	if err == nil && r.session != nil {
 		err = seat(req)
 	}

@@ -10,7 +10,7 @@ import (
 	"example.com/strand/internal/message"
 )
 
-// rule says who may call a route. It is applied before the body is read.
+// rule says who may call a route. It is applied before the body is read, and after.
 type rule struct {
 	check func(*request) error
 
@@ -108,14 +108,14 @@ func (a *lookupAPI) mayCreateChannel(r *request) error {
 }
 
 // authorize gives r its session and vhost, if the rule lets it in.
-func (a *Access) authorize(r *request, rule *rule) error {
-	if rule.open {
+func (a *Access) authorize(r *request) error {
+	if r.rule.open {
 		return r.err
 	}
 	if err := a.screen(r.Request); err != nil {
 		return err
 	}
-	if rule.costly && maybeCrossSite(r.Request) {
+	if r.rule.costly && maybeCrossSite(r.Request) {
 		return &failure{http.StatusForbidden, "FORBIDDEN",
 			"a browser does not tell this address which origin a request is from; use HTTPS, localhost, or a tool such as curl"}
 	}
@@ -123,7 +123,7 @@ func (a *Access) authorize(r *request, rule *rule) error {
 	if err != nil {
 		return err
 	}
-	if secret == "" && rule.strangers {
+	if secret == "" && r.rule.strangers {
 		return a.authorizeStranger(r)
 	}
 	session, err := a.Guard.Login(r.Context(), r.origin, secret)
@@ -137,7 +137,7 @@ func (a *Access) authorize(r *request, rule *rule) error {
 	if r.session = session; r.readVhost(session.Vhost()) != nil {
 		return r.err
 	}
-	return rule.check(r)
+	return r.rule.check(r)
 }
 
 // authorizeStranger serves the stock clients that look a topic up with no credentials, and log in only at its nodes.

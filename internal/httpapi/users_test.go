@@ -1,7 +1,10 @@
 package httpapi_test
 
 import (
+	"io"
+	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"example.com/strand/internal/catalog"
@@ -66,6 +69,28 @@ func TestUsersAndVhosts(t *testing.T) {
 	app.get("/whoami").ok()
 	guest.act("/user/delete?user=a+b")
 	app.get("/whoami").fails(401, "UNAUTHORIZED", "wrong")
+}
+
+// slowBody runs meanwhile before it gives anything.
+type slowBody struct {
+	io.Reader
+	meanwhile func()
+}
+
+func (b slowBody) Read(p []byte) (int, error) {
+	b.meanwhile()
+	return b.Reader.Read(p)
+}
+
+func TestRightsLostWhileABodyComes(t *testing.T) {
+	d := startDoors(t)
+	d.from(here).act("/topic/create?topic=t", "/channel/create"+onC)
+	for path, body := range map[string]string{"/user/create?user=spare&role=administrator": "x", "/pub" + onT: "m", "/channel/setoffset" + onC: "end"} {
+		d.user("leaver", catalog.RoleAdministrator, "", catalog.Permission{})
+		dismiss := sync.OnceFunc(func() { d.commit(catalog.DeleteUser{Name: "leaver"}) })
+		d.as("leaver").do(http.MethodPost, path, slowBody{strings.NewReader(body), dismiss}).fails(401, "UNAUTHORIZED", "deleted")
+	}
+	d.from(here).get("/users").has("users", "[]")
 }
 
 func TestAUserIsKnownEverywhereAtOnce(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"example.com/strand/internal/catalog"
@@ -74,7 +73,7 @@ func readAnswer(body []byte, secret Secret, now time.Time) (identity, error) {
 	case len(answer.Authorizations) == 0:
 		return identity{}, errNoGrant
 	}
-	g := &grant{identityURL: answer.IdentityURL, expires: now.Add(time.Duration(min(answer.TTL, int64(longestTTL/time.Second))) * time.Second)}
+	g := &grant{identityURL: secret.hideEcho(answer.IdentityURL), expires: now.Add(time.Duration(min(answer.TTL, int64(longestTTL/time.Second))) * time.Second)}
 	for i, a := range answer.Authorizations {
 		r, err := a.compile()
 		if err != nil {
@@ -82,10 +81,7 @@ func readAnswer(body []byte, secret Secret, now time.Time) (identity, error) {
 		}
 		g.rules = append(g.rules, r)
 	}
-	if strings.Contains(answer.Identity, string(secret)) { // the name goes into logs
-		answer.Identity = hidden
-	}
-	return identity{kind: external, name: answer.Identity, grant: g}, nil
+	return identity{kind: external, name: secret.hideEcho(answer.Identity), grant: g}, nil
 }
 
 func (a authorization) compile() (r rule, err error) {

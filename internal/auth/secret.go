@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/url"
 	"strings"
 
 	"example.com/strand/internal/message"
@@ -27,6 +28,16 @@ func (Secret) LogValue() slog.Value { return slog.StringValue(hidden) }
 
 // MarshalText hides the secret from encoders.
 func (Secret) MarshalText() ([]byte, error) { return []byte(hidden), nil }
+
+// hideEcho returns an auth server's text for logs and stats, unless it repeats the secret.
+func (s Secret) hideEcho(text string) string {
+	for _, echo := range []string{string(s), url.QueryEscape(string(s)), url.PathEscape(string(s))} {
+		if strings.Contains(text, echo) {
+			return hidden
+		}
+	}
+	return text
+}
 
 // claim is who a secret says that the client is.
 type claim struct {

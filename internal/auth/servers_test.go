@@ -70,6 +70,15 @@ func TestServerRequests(t *testing.T) {
 	}
 }
 
+func TestAnEchoedSecretIsNotShown(t *testing.T) {
+	const secret = "open: sesame/1"
+	for _, echo := range []string{secret, url.QueryEscape(secret), url.PathEscape(secret)} {
+		answer := strings.NewReplacer("billing", "for "+echo, "/b", "/?token="+echo).Replace(goodAnswer)
+		s := servedInMemory(t, inMemory(answering(answer)), "a:1").login(remote, secret)
+		equal(t, s.Name()+s.IdentityURL(), hidden+hidden)
+	}
+}
+
 func TestConfigCheck(t *testing.T) {
 	for _, config := range []Config{{ServerMethod: "put"}, {Servers: []string{""}}, {Servers: []string{"ftp://a"}}, {Servers: []string{"http://a:sesame@b:c"}}} {
 		if err := config.Check(); err == nil || !strings.Contains(err.Error(), "--auth-http-") || strings.Contains(err.Error(), "sesame") {

@@ -105,8 +105,10 @@ func TestHTTPS(t *testing.T) {
 	must(t, loopback.Reserve(&web, &secure))
 	ca := certstest.New(t.TempDir())
 	pair := ca.Issue("lookupd")
+	secret := filepath.Join(t.TempDir(), "cluster.secret")
+	must(t, os.WriteFile(secret, []byte(strings.Repeat("s", 32)), 0o600))
 	p := launch(t, "--data-path", t.TempDir(), "--tcp-address=127.0.0.1:0", "--http-address", web,
-		"--https-address", secure, "--tls-cert", pair.CertFile, "--tls-key", pair.KeyFile, "--tls-required", "--guest=false")
+		"--https-address", secure, "--tls-cert", pair.CertFile, "--tls-key", pair.KeyFile, "--tls-required", "--guest=false", "--cluster-secret-file", secret)
 	must(t, p.AwaitReady(patient(t), loopback.Answers(web, "/ping")))
 	if _, err := loopback.Call(patient(t), http.MethodPost, web, "/topic/create?topic=t"); !strings.Contains(fmt.Sprint(err), "TLS_REQUIRED") {
 		t.Errorf("plain HTTP got %v", err)

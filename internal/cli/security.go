@@ -13,7 +13,7 @@ import (
 // Security defines the flags that say who gets in, and what is encrypted.
 func (f *Flags) Security(s *daemon.Security) {
 	f.security = s
-	f.Text(&s.ClusterSecretFile, "cluster-secret-file", "file with the secret that a cluster's programs share; needed beyond loopback")
+	f.Text(&s.ClusterSecretFile, "cluster-secret-file", "file with the secret that a cluster's programs share; needed beyond loopback, or with --guest=false")
 
 	f.Toggle(&s.Guest, "guest", "let a client on loopback in with no credentials, as an administrator")
 	f.List(&s.AnonymousFrom, "anonymous-from", "range, such as 10.1.0.0/16, that may publish and consume with no credentials; repeat it for each")

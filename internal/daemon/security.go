@@ -71,16 +71,17 @@ func (s *Security) check() error {
 	return CheckAddress("--https-address", cmp.Or(s.HTTPSAddress, ":0"), "4152")
 }
 
-// CheckPeers refuses a cluster that has no secret and is not all on loopback.
+// CheckPeers refuses a cluster that has no secret, unless it is all on loopback and trusts loopback.
 // others are the addresses that flag gave.
 func (s *Security) CheckPeers(tcpAddress, broadcast, flag string, others []string) error {
 	if s.ClusterSecretFile != "" {
 		return nil
 	}
-	refuse := func(flag, value string) error {
-		return fmt.Errorf("%w: %s %s is not loopback, so the cluster needs a secret: make one with %s, "+
-			"copy it to every machine, and give each nsqd and nsqlookupd --cluster-secret-file cluster.secret", ErrConfig, flag, value, peer.MakeSecret)
+	needsSecret := func(why string) error {
+		return fmt.Errorf("%w: %s, so the cluster needs a secret: make one with %s, "+
+			"copy it to every machine, and give each nsqd and nsqlookupd --cluster-secret-file cluster.secret", ErrConfig, why, peer.MakeSecret)
 	}
+	refuse := func(flag, value string) error { return needsSecret(flag + " " + value + " is not loopback") }
 	if host, _, _ := split(tcpAddress); !isLoopback(host) {
 		return refuse("--tcp-address", tcpAddress)
 	}
@@ -91,6 +92,9 @@ func (s *Security) CheckPeers(tcpAddress, broadcast, flag string, others []strin
 		if host, _, _ := split(address); !isLoopback(host) {
 			return refuse(flag, address)
 		}
+	}
+	if !s.Guest {
+		return needsSecret("--guest=false would still let anyone on loopback act as a member")
 	}
 	return nil
 }

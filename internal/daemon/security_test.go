@@ -23,13 +23,21 @@ func TestClusterBeyondLoopbackNeedsASecret(t *testing.T) {
 		{"127.0.0.1:1", "", "192.0.2.1:1", "--peer 192.0.2.1:1 "},
 	} {
 		others := []string{"127.0.0.1:9", c.other}
-		err := new(Security).CheckPeers(c.tcp, c.broadcast, "--peer", others)
+		err := new(DefaultSecurity()).CheckPeers(c.tcp, c.broadcast, "--peer", others)
 		if (err == nil) != (c.want == "") || err != nil && (!strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), peer.MakeSecret)) {
 			t.Errorf("%+v: %v", c, err)
 		}
 		if err := (&Security{ClusterSecretFile: "f"}).CheckPeers(c.tcp, c.broadcast, "--peer", others); err != nil {
 			t.Errorf("%+v, with a secret: %v", c, err)
 		}
+	}
+}
+
+func TestClusterWithoutGuestNeedsASecret(t *testing.T) {
+	s := DefaultSecurity()
+	s.Guest = false
+	if err := s.CheckPeers("127.0.0.1:1", "", "--peer", nil); !errors.Is(err, ErrConfig) || !strings.Contains(err.Error(), "--guest=false") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -216,6 +216,26 @@ func TestUsers(t *testing.T) {
 	})
 }
 
+func TestAVhostInTheAddressIsNotPassedOver(t *testing.T) {
+	for _, c := range []struct {
+		address, secret string
+		ok              bool
+	}{
+		{"http://127.0.0.1:1/?vhost=shop", "", false},
+		{"http://127.0.0.1:1/?vhost=shop", "app:shop/x", false},
+		{"http://127.0.0.1:1/?vhost=shop", "shop/eu/app:x", false},
+		{"http://127.0.0.1:1/?vhost=/", "shop/app:x", false},
+		{"http://127.0.0.1:1/?vhost=shop", "shop/app:x/y", true},
+		{"http://127.0.0.1:1/?vhost=/", "a/token", true},
+	} {
+		cfg := nsq.NewConfig()
+		cfg.AuthSecret = c.secret
+		if _, err := nsq.NewAdminWithConfig(c.address, cfg); (err == nil) != c.ok {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
+
 func TestNoLogin(t *testing.T) {
 	t.Parallel()
 	cfg := nodeConfig(t.TempDir())

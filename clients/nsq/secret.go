@@ -43,6 +43,15 @@ func (c *Config) secret() string {
 	return c.AuthSecret
 }
 
+// vhostOf returns the vhost that a secret names, or the default.
+func vhostOf(secret string) string {
+	login, _, ok := strings.Cut(secret, ":")
+	if slash := strings.LastIndexByte(login, '/'); ok && slash > 0 {
+		return login[:slash]
+	}
+	return string(message.DefaultVhost)
+}
+
 // printable is a Config without its methods.
 type printable Config
 

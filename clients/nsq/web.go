@@ -50,6 +50,9 @@ func (w *web) root(address string) (*url.URL, error) {
 	if w.tlsOnly && u.Scheme != "https" {
 		return nil, fmt.Errorf("%w: TlsV1 is set, but %q is plain HTTP: give the server's --https-address", ErrTLS, withoutLogin(address))
 	}
+	if vhost := u.Query().Get("vhost"); vhost != "" && vhost != vhostOf(cmp.Or(w.secret(), u.User.Username()+":")) {
+		return nil, fmt.Errorf("lookup address %q names a vhost that the login does not: set Vhost, or begin AuthSecret with it", withoutLogin(address))
+	}
 	u.Path, u.RawQuery = strings.TrimSuffix(u.Path, "/lookup"), ""
 	return u, nil
 }

@@ -80,7 +80,7 @@ func quotaRefusal(reason error) error {
 // affordCompression turns compression off if the node has no memory left for it.
 func (c *conn) affordCompression(f *wire.Features) {
 	const snappyBytes, deflateBytes = 320 << 10, 1440 << 10 // as measured, at the costliest level
-	if f.Snappy != f.Deflate { // asking for both is an error
+	if f.Snappy != f.Deflate {                              // asking for both is an error
 		f.Snappy = f.Snappy && c.socket.seat.Compress(snappyBytes)
 		f.Deflate = f.Deflate && c.socket.seat.Compress(deflateBytes)
 	}

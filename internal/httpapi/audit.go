@@ -37,6 +37,8 @@ func (m *router) audit(r *request, outcome string) {
 			continue
 		case name == "user" && catalog.CheckUser(r.user()) != nil: // such as user:password
 			value = "[not a name]"
+		case slices.Contains([]string{"user", "configure", "write", "read"}, name):
+			value = r.withPlus(name) // as the change reads it
 		}
 		attrs = append(attrs, slog.String(name, cut(value)))
 	}

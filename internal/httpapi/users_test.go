@@ -128,6 +128,8 @@ func TestAudit(t *testing.T) {
 		{d.from(afar), "/topic/delete?topic=a%0Ab", "", `by="" from=192.0.2.1:5000 topic="a\nb" outcome=UNAUTHORIZED`},
 		{d.from(here).with("Origin", "null"), "/user/delete?user=app", "", `by="" from=127.0.0.1:5000 user=app outcome=FORBIDDEN`},
 		{d.from(here), "/user/create?user=b&role=monitor", "hunter2", `by=guest from=127.0.0.1:5000 vhost=/ user=b role=monitor outcome=OK`},
+		{d.from(here), "/user/create?user=a+b", "hunter2", `user=a+b outcome=OK`},
+		{d.from(here), "/user/permissions/set?user=a+b&read=^t.+&read=.", "", `user=a+b read=^t.+ outcome=OK`},
 		{d.from(here), "/user/create?user=c&password=hunter2", "", `user=c outcome=INVALID_REQUEST`},
 		{d.from(here), "/user/create?user=c:hunter2", "", `user="[not a name]" outcome=INVALID_ARG_USER`},
 	} {

@@ -37,6 +37,9 @@ func (g *Guard) audit(name string, o Origin, what string, attrs []slog.Attr) {
 
 // logFailure logs a failed login. The name is empty unless it is known to be no secret.
 func (g *Guard) logFailure(o Origin, name string, err error) {
+	if errors.Is(err, context.Canceled) { // no refusal: a client that asks several servers hangs up on the slower ones
+		return
+	}
 	skipped, ok := g.failureLines.admit(time.Now())
 	if !ok {
 		return

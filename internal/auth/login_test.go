@@ -229,6 +229,16 @@ func TestFailuresAreLoggedSparingly(t *testing.T) {
 	})
 }
 
+func TestAHangUpIsNotLoggedAsARefusal(t *testing.T) {
+	staffedTest(t, func(t *testing.T, r *rig) {
+		ctx, hangUp := context.WithCancel(t.Context())
+		hangUp()
+		_, err := r.Login(ctx, remote, "ann:pw")
+		is(t, err, context.Canceled)
+		equal(t, r.logged(), "")
+	})
+}
+
 func TestAudit(t *testing.T) {
 	r := newRig(t, Config{}).staffed()
 	r.login(Origin{Addr: remote.Addr, Proxied: true, CommonName: "a\nb"}, "root:pw").Audit("create topic", slog.String("topic", "x\" by=ann\n"))

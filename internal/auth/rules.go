@@ -139,7 +139,10 @@ func (id *identity) objection(a *catalog.Access, n Need) string {
 		return "that needs the monitor or administrator role"
 	}
 	rights, ok := a.Rights(id.name, n.Vhost)
-	if !ok {
+	switch {
+	case !ok && n.Vhost == message.DefaultVhost: // most often, as the client named none
+		return "the user has no permission in that vhost (to use another, log in as vhost/user)"
+	case !ok:
 		return "the user has no permission in that vhost"
 	}
 	return objectionBy(rights, n)

@@ -51,7 +51,7 @@ func TestVhostsAreApart(t *testing.T) {
 	app.get("/lookup?topic=hidden").has("channels", "[]")
 	app.get("/channel/policy?topic=t&channel=none").fails(404, "CHANNEL_NOT_FOUND", "in topic t")
 	app.get("/messages?topic=tother").fails(404, "TOPIC_NOT_FOUND", ": tother")
-	app.get("/topics?vhost=/").fails(403, "FORBIDDEN", "no permission in that vhost")
+	app.get("/topics?vhost=/").fails(403, "FORBIDDEN", "no permission in that vhost (to use another, log in as vhost/user)")
 	app.get("/topics?vhost=none").fails(403, "FORBIDDEN", "no permission in that vhost")
 	d.as("app").get("/topics?"+inShop).has("topics", `["t"]`)
 	guest.get("/topics").has("topics", `["t","tother"]`)

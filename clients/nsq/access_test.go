@@ -254,6 +254,7 @@ func TestClientCertificates(t *testing.T) {
 	cfg, ca := tlsNodeConfig(t.TempDir(), certs.RequireVerify)
 	n, own := startConfigured(t, cfg), ca.Issue("client")
 	turnedAway(t, n.TCPAddress(), n.HTTPAddress(), nsq.ErrTLS)
+	turnedAway(t, n.TCPAddress(), n.HTTPSAddress(), nsq.ErrTLS)
 	is(t, newProducer(t, n.TCPAddress(), func(c *nsq.Config) { c.TlsV1, c.TlsConfig = true, ca.Client() }).Ping(), nsq.ErrTLS)
 	p := lookingUp(t, n.HTTPSAddress(), func(c *nsq.Config) {
 		for option, value := range map[string]any{

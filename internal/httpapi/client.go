@@ -74,6 +74,10 @@ func (l clients) Accept() (net.Conn, error) {
 	return served, nil
 }
 
+// notPlain answers plain HTTP on the HTTPS port.
+const notPlain = "HTTP/1.0 400 Bad Request\r\nContent-Type: application/json\r\n\r\n" +
+	`{"message":"` + codeTLSRequired + `","detail":"this port speaks HTTPS"}`
+
 // secureClient lets net/http see the TLS below a client, which must be above it to weigh headers.
 type secureClient struct {
 	*client
@@ -83,7 +87,7 @@ type secureClient struct {
 // ConnectionState shakes hands first. If that fails, so does every read.
 func (c secureClient) ConnectionState() tls.ConnectionState {
 	if plain, ok := errors.AsType[tls.RecordHeaderError](c.tls.Handshake()); ok && plain.Conn != nil {
-		_, _ = io.WriteString(plain.Conn, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks HTTPS.\n")
+		_, _ = io.WriteString(plain.Conn, notPlain)
 	}
 	return c.tls.ConnectionState()
 }

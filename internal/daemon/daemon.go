@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"slices"
@@ -22,14 +23,15 @@ const ReadyMessage = "ready"
 
 // Parts is what a server has started so far.
 type Parts struct {
+	logger *slog.Logger
 	failed chan error
 	close  func() error
 	undo   []func() error
 }
 
 // New returns Parts with none.
-func New() *Parts {
-	p := &Parts{failed: make(chan error, 1)}
+func New(logger *slog.Logger) *Parts {
+	p := &Parts{logger: logger, failed: make(chan error, 1)}
 	p.close = sync.OnceValue(p.unwind)
 	return p
 }
@@ -47,7 +49,16 @@ func (p *Parts) Listen(flag, address string) (net.Listener, error) {
 		_ = l.Close() // its door, if it got one, has done so already
 		return nil
 	})
+	p.warnIfHidden(flag, address, bound(l))
 	return l, nil
+}
+
+// warnIfHidden warns of a machine's name that its own hosts file maps to loopback, as Debian's does.
+func (p *Parts) warnIfHidden(flag, address string, at *net.TCPAddr) {
+	if host, port, _ := net.SplitHostPort(address); at.IP.IsLoopback() && !isLoopback(host) {
+		p.logger.Warn(fmt.Sprintf("%s %s is loopback on this machine, so no other can connect: give its IP address, or :%s for every interface",
+			flag, address, port), "address", at.String())
+	}
 }
 
 // Door serves a listener until it is closed.

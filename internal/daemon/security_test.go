@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
 	"testing"
 
@@ -76,5 +77,18 @@ func TestWhatSettingsComeTo(t *testing.T) {
 	d.Advise(catalog.New())
 	if got := fmt.Sprintln(d.TLSRequired(), d.auth.Anonymous); got != "true [192.0.2.7/32 2001:db8::/32 0.0.0.0/0]\n" || !strings.Contains(log.String(), "lets anyone") {
 		t.Errorf("got %s and %q", got, &log)
+	}
+}
+
+func TestANameThatIsLoopbackHereDrawsAWarning(t *testing.T) {
+	for _, c := range []struct {
+		address, ip string
+		warns       bool
+	}{{"a:1", "127.0.1.1", true}, {"a:1", "192.0.2.1", false}, {"localhost:1", "127.0.0.1", false}, {"[::1]:1", "::1", false}, {":1", "::", false}} {
+		var log strings.Builder
+		New(slog.New(slog.NewTextHandler(&log, nil))).warnIfHidden("--tcp-address", c.address, &net.TCPAddr{IP: net.ParseIP(c.ip), Port: 1})
+		if strings.Contains(log.String(), "--tcp-address "+c.address+" is loopback") != c.warns {
+			t.Errorf("%s at %s: got %q", c.address, c.ip, &log)
+		}
 	}
 }

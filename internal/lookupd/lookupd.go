@@ -44,7 +44,7 @@ func Start(c Config) (*Lookupd, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Lookupd{ready: make(chan struct{}), parts: daemon.New(), defences: defences}
+	l := &Lookupd{ready: make(chan struct{}), parts: daemon.New(c.Logger), defences: defences}
 	// Listening comes first, so that a port in use touches no data.
 	if err := l.listen(&c); err != nil {
 		return nil, errors.Join(err, l.Close())

@@ -51,7 +51,7 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{parts: daemon.New(), defences: defences, quota: quota.New(c.Quota)}
+	n := &Node{parts: daemon.New(c.Broker.Logger), defences: defences, quota: quota.New(c.Quota)}
 	// Listening comes first, so that a port in use touches no data.
 	if err := n.listen(&c); err != nil {
 		return nil, errors.Join(err, n.Close())

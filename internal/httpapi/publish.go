@@ -61,7 +61,7 @@ func (r *request) term(name, header string, fromHeader time.Duration) time.Durat
 	}
 	d, err := message.ParseMillis(r.query.Get(name))
 	if err != nil {
-		r.refuse(name, "a whole number of milliseconds, such as 60000 for a minute")
+		r.refuse(name, "a whole number of milliseconds, such as 60000 for a minute, and never over ten years")
 	} else if fromHeader != 0 && d != fromHeader {
 		r.refuse(name, "the same as the header "+header)
 	}

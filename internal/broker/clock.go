@@ -16,9 +16,9 @@ const (
 // between the two, so a pause between the readings would make a delay end early.
 func readClocks(origin time.Time, wall func() time.Time) (now channel.Now) {
 	for range clockTries {
-		mono := time.Since(origin)
-		now = channel.Now{Mono: channel.Instant(mono), Wall: wall().UnixNano()}
-		if time.Since(origin)-mono <= maxClockSkew {
+		mono, t := time.Since(origin), wall()
+		now = channel.Now{Mono: channel.Instant(mono), Wall: t.UnixNano()}
+		if (t.Sub(origin) - mono).Abs() <= maxClockSkew { // t has a second monotonic reading
 			break
 		}
 	}

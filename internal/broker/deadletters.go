@@ -24,7 +24,7 @@ const (
 // not apply. They go by their keys; those with none, and all if producers hash keys themselves, go
 // to number, which may be message.AnyPartition. Either it returns an error or done is confirmed.
 func (b *Broker) republish(ctx context.Context, t *Topic, number message.Partition, batch message.Batch, done Confirmer) error {
-	has, err := inspect(&batch, trust)
+	has, err := b.config.inspect(&batch, trust)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func (p *peers) receivePublish(from catalog.NodeID, d *codec.Decoder) error {
 	if err := d.Close(); err != nil {
 		return fmt.Errorf("forwarded batch: %w", err)
 	}
-	_, err := inspect(&b, check)
+	_, err := p.b.config.inspect(&b, check)
 	if err == nil && t == nil {
 		err = ErrNotLeader
 	}

@@ -11,8 +11,8 @@ import (
 // contents is what the records of a batch have, beside bodies.
 type contents struct{ keys, headers, delays, traceIDs bool }
 
-// inspect counts a batch's records, and has check look at each.
-func inspect(batch *message.Batch, check func(message.Record) error) (has contents, err error) {
+// inspect counts a batch's records, and has check look at each that could fail it.
+func (c *Config) inspect(batch *message.Batch, check func(message.Record) error) (has contents, err error) {
 	if len(batch.Records) == 0 {
 		return has, ErrEmpty
 	}
@@ -23,8 +23,11 @@ func inspect(batch *message.Batch, check func(message.Record) error) (has conten
 		if err != nil {
 			return has, cmp.Or(checkRange(r.Terms), err)
 		}
-		if err := check(r); err != nil {
-			return has, err
+		plain := len(r.Headers) == 0 && r.Terms == message.Terms{} && len(r.Body) > 0 && len(r.Body) <= c.MaxMsgSize && len(r.Key) <= message.MaxKeyBytes
+		if !plain {
+			if err := check(r); err != nil {
+				return has, err
+			}
 		}
 		has = contents{has.keys || len(r.Key) > 0, has.headers || len(r.Headers) > 0, has.delays || r.Delay > 0, has.traceIDs || r.TraceID != 0}
 		rest = rest[size:]

@@ -72,7 +72,7 @@ func (p *Publisher) PublishExisting(ctx context.Context, topic string, number me
 }
 
 func (p *Publisher) publish(ctx context.Context, topic string, number message.Partition, batch message.Batch, noCreate bool, done Confirmer) error {
-	has, err := inspect(&batch, p.b.config.checkBuilt)
+	has, err := p.b.config.inspect(&batch, p.b.config.checkBuilt)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (p *Publisher) choose(spec *catalog.Topic, turn int) message.Partition {
 // PublishAsIs stores, and keeps, a batch that a client encoded and routed to a
 // partition that this node leads. Either it returns an error or done is confirmed.
 func (p *Publisher) PublishAsIs(t *Topic, number message.Partition, batch message.Batch, done Confirmer) error {
-	has, err := inspect(&batch, p.b.config.checkEncoded)
+	has, err := p.b.config.inspect(&batch, p.b.config.checkEncoded)
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func newGate(order catalog.Order) gate { return gate{order: order, keys: map[key
 
 func (g *gate) open() bool { return !g.barrier && (!g.blocked || len(g.keys) == 0) }
 
-func (g *gate) enter(ref Ref, key []byte) (keyHash, verdict) {
+func (g *gate) enter(ref *Ref, key []byte) (keyHash, verdict) {
 	if g.order == catalog.OrderNone {
 		return noKey, pass
 	}
@@ -65,7 +65,7 @@ func (g *gate) enter(ref Ref, key []byte) (keyHash, verdict) {
 		l.waiters = new(waiters)
 		g.keys[hash] = l
 	}
-	l.waiters.push(ref)
+	l.waiters.push(*ref)
 	g.waiting++
 	return hash, parked
 }

@@ -154,7 +154,7 @@ func (w *Window) Available() int {
 
 // Admit takes the message that Next asked for, on behalf of c.
 func (w *Window) Admit(c *Consumer, ref *Ref, key []byte, now Now) {
-	hash, verdict := w.gate.enter(*ref, key)
+	hash, verdict := w.gate.enter(ref, key)
 	if verdict == wait {
 		return
 	}
@@ -187,8 +187,11 @@ func (w *Window) adopt(ref *Ref) (m *pending, isNew bool) {
 		return m, false
 	}
 	m = spare.Get().(*pending)
-	retry := w.cursor.retries[ref.Offset]
-	*m = pending{ref: *ref, attempts: retry.Attempts, setback: retry.setback}
+	*m = pending{}
+	if m.ref = *ref; len(w.cursor.retries) > 0 {
+		retry := w.cursor.retries[ref.Offset]
+		m.attempts, m.setback = retry.Attempts, retry.setback
+	}
 	w.pending.put(m)
 	w.tally(m, 1)
 	w.unplaced++

@@ -182,7 +182,14 @@ func seat(r *http.Request) error {
 		c.admitted = true
 		c.answer.Del("Connection")
 	}
-	if err := c.answers.Take(answerBytes(r)); err != nil {
+	room := answerBytes(r)
+	if room > 0 && r.ContentLength != 0 {
+		// net/http would wait for a body that no route reads, with the room held and no clock running.
+		if _, err := io.Copy(io.Discard, r.Body); err != nil {
+			return &failure{http.StatusBadRequest, "BAD_BODY", "cannot read the body: " + err.Error()}
+		}
+	}
+	if err := c.answers.Take(room); err != nil {
 		return &failure{http.StatusServiceUnavailable, "NOT_READY", "the connection is closing"}
 	}
 	return nil

@@ -129,3 +129,16 @@ func TestASlowDiskHoldsPublishersBack(t *testing.T) {
 		}
 	})
 }
+
+func TestAGetThatStallsInABodyHoldsUpNoOther(t *testing.T) {
+	withDoor(t, func(http.ResponseWriter, *request) {}, func(t *testing.T, d door) {
+		const get = "GET /messages HTTP/1.1\r\nHost: x\r\n"
+		stalled, began := d.send(get+"Content-Length: 2\r\n\r\n"), time.Now()
+		d.expect(d.send(get+"\r\n"), http.StatusOK, false)
+		if took := time.Since(began); took > 0 {
+			t.Fatalf("answered after %v", took)
+		}
+		fmt.Fprint(stalled, "{}")
+		d.expect(stalled, http.StatusOK, false)
+	})
+}

@@ -153,3 +153,34 @@ func TestABurstOfDelaysIsPacedByTheIndex(t *testing.T) {
 		time.Sleep(short)
 	}, nearIndex, func(c *broker.Config) { c.SegmentBytes = 64 << 20 })
 }
+
+func TestPassedMessagesDoNotWaitOutTheirTagsBacklog(t *testing.T) {
+	const n, size = 60, 256 << 10
+	simulate(t, func(t *testing.T, r *rig) {
+		r.createTopic(1, false, "c")
+		red := r.subscribeTo(withTag("red"), 1)
+		r.subscribe("c", 5) // it reads on, past the red ones
+		post := func(body string, delay time.Duration) {
+			record := r.headed(body, `{"`+message.HeaderDispatchTag+`":"red"}`)
+			record.Delay = delay
+			r.post(record)
+		}
+		for range n {
+			post(strings.Repeat("1", size), long)
+		}
+		for range 2 * n {
+			post("fresh", 0)
+		}
+		time.Sleep(long + upkeep)
+		overdue := 0
+		for range 2 * n {
+			got := red.take()
+			if len(got[0].body) == size {
+				overdue++
+			}
+			red.finish(got...)
+			time.Sleep(ackDelay) // which frees its room
+		}
+		same(t, "overdue messages ahead of the backlog's end", overdue, n)
+	}, nearIndex)
+}

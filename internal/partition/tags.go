@@ -66,13 +66,13 @@ func (ch *liveChannel) anyPassed() bool {
 	return false
 }
 
-// nextPassed returns a tag whose consumers are ready for the messages that were passed.
+// nextPassed returns a tag whose passed messages there is room for, or whose consumers have nothing else.
 func (ch *liveChannel) nextPassed() (channel.Tag, bool) {
 	if !ch.anyPassed() || !ch.maySpare() {
 		return 0, false
 	}
 	for _, c := range ch.consumers {
-		if tag := c.flight.Tag; !ch.passed[tag].IsEmpty() && ch.hungry(c) {
+		if tag := c.flight.Tag; !ch.passed[tag].IsEmpty() && (ch.hasRoom() || ch.hungry(c)) {
 			return tag, true
 		}
 	}

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"example.com/strand/internal/catalog"
@@ -15,6 +16,16 @@ func (ch *liveChannel) exceeds(end message.Offset, more int64) bool {
 	messages, bytes := ch.window.Length(end)
 	limit := &ch.spec.Policy
 	return limit.MaxMessages > 0 && messages > limit.MaxMessages || limit.MaxBytes > 0 && bytes+more > limit.MaxBytes
+}
+
+// measuring reports whether a channel can refuse publishes, and does not yet know how long it is.
+func (p *Partition) measuring() bool {
+	if !p.leader.Established() || len(p.seeking) > 0 {
+		return p.topic.Refuses()
+	}
+	return p.refusing && slices.ContainsFunc(p.channels, func(ch *liveChannel) bool {
+		return ch.spec.Policy.Refuses() && ch.spec.Policy.MaxBytes > 0 && ch.sifted < ch.backlog && p.maySift(ch)
+	})
 }
 
 // roomFor says why b cannot follow tip, if a channel's length limit refuses it.

@@ -67,6 +67,8 @@ func (p *Partition) Publish(b message.Batch, done Confirmer) error {
 		return errShort
 	case p.placement().Unopened():
 		return fmt.Errorf("%w: it is new, and waits for its parent", ErrNotWritable)
+	case p.measuring():
+		return fmt.Errorf("%w: a channel with a length limit is still being measured", ErrNotWritable)
 	case late && b.Producer == 0:
 		return ErrRegrown
 	}

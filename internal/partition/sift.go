@@ -18,6 +18,7 @@ type sweeper struct {
 	sifted    message.Offset
 	siftedTo  message.Position // of the end of the last entry that was
 	siftings  int              // how often it has begun again
+	backlog   message.Offset   // the end of the log when it last did
 	inherited message.Offset   // the requeues from before this leader are all below this
 	filter    *filter.Filter
 	traced    bool
@@ -44,7 +45,7 @@ func (p *Partition) siftAgain(ch *liveChannel) {
 	}
 	floor := ch.cursor.Floor()
 	ch.sifted, ch.siftedTo, ch.aged, ch.ageAt = floor, p.end.Position, floor, 0
-	ch.siftings++
+	ch.siftings, ch.backlog = ch.siftings+1, p.end.Offset
 	ch.window.ResetWeight()
 }
 

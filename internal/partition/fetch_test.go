@@ -45,19 +45,29 @@ func (sink) TimedOut(int)  {}
 func (sink) Withdrawn(int) {}
 func (sink) Dropped(error) {}
 
-// The race detector would see the old fetch touch the cursor that the new leader has.
-func TestFetchThatOutlivesItsLeaderGetsNothing(t *testing.T) {
-	origin, slow := time.Now(), new(atomic.Bool)
-	env := &Env{Node: 1, Life: 1, Cache: NewCache(1 << 20), Budget: channel.NewBudget(1 << 20), Logger: slog.Default(), Delays: NewDelays(time.Minute, 1000, 500),
+// realEnv runs on the real clock, and starts its tasks with start.
+func realEnv(start func(task func())) *Env {
+	origin := time.Now()
+	return &Env{
+		Node: 1, Life: 1, Cache: NewCache(1 << 20), Budget: channel.NewBudget(1 << 20), Logger: slog.Default(), Delays: NewDelays(time.Minute, 1000, 500),
 		Now: func() channel.Now {
 			return channel.Now{Mono: channel.Instant(time.Since(origin)), Wall: time.Now().UnixNano()}
 		},
-		Go:        func(f func()) { go f() },
-		AfterFunc: func(d time.Duration, f func()) Timer { return time.AfterFunc(d, f) }}
-	topic := func(e segment.Epoch) *catalog.Topic {
-		return &catalog.Topic{ID: 1, Name: "t", Fsync: true, Channels: []catalog.Channel{{ID: 1, Name: "c", FromStart: true}},
-			Partitions: []catalog.Placement{{Leader: 1, Epoch: e, Replicas: []catalog.NodeID{1}, InSync: []catalog.NodeID{1}, MinInSync: 1}}}
+		Go:        start,
+		AfterFunc: func(d time.Duration, f func()) Timer { return time.AfterFunc(d, f) },
 	}
+}
+
+// loneTopic has one channel and one replica.
+func loneTopic(e segment.Epoch, policy catalog.Policy) *catalog.Topic {
+	return &catalog.Topic{ID: 1, Name: "t", Fsync: true, Channels: []catalog.Channel{{ID: 1, Name: "c", FromStart: true, Policy: policy}},
+		Partitions: []catalog.Placement{{Leader: 1, Epoch: e, Replicas: []catalog.NodeID{1}, InSync: []catalog.NodeID{1}, MinInSync: 1}}}
+}
+
+// The race detector would see the old fetch touch the cursor that the new leader has.
+func TestFetchThatOutlivesItsLeaderGetsNothing(t *testing.T) {
+	slow, env := new(atomic.Bool), realEnv(func(f func()) { go f() })
+	topic := func(e segment.Epoch) *catalog.Topic { return loneTopic(e, catalog.Policy{}) }
 	r := NewReplica(env, Storage{FS: slowFS{vfs.NewMem(), slow}, Dir: "p"}, topic(1), 0)
 	defer r.Close()
 	r.Place(topic(1))

@@ -99,7 +99,7 @@ func (p *Partition) siftEntry(ch *liveChannel, e *segment.Entry) {
 		if ch.spec.Policy.MaxBytes > 0 {
 			window.Weigh(o, len(r.Body))
 		}
-		if others := r.Channel != 0 && r.Channel != uint64(ch.spec.ID); others || ch.spec.Skipped || ch.filter != nil && !ch.filter.Match(r.Headers) {
+		if others := r.Channel != 0 && r.Channel != uint64(ch.spec.ID); others || ch.spec.Skipped || !ch.filter.Match(r.Headers) {
 			ref := w.ref(e)
 			window.Discard(&ref, !others)
 			continue

@@ -159,7 +159,7 @@ func (p *Partition) refsOf(offsets []message.Offset) (map[message.Offset]channel
 // once it knows of those below end. Otherwise it is as Steer.
 func (p *Partition) SteerDelayed(id catalog.ChannelID, a Action, end message.Offset, done Confirmer) (n int, err error) {
 	err = p.on(id, func(ch *liveChannel) error {
-		if ch.sifted < min(end, p.limit()) && p.maySift(ch) || ch.sifted < min(end, p.limit()) && a == Skip && ch.window.HasShelving() {
+		if ch.sifted < min(end, p.limit()) && (p.maySift(ch) || a == Skip && ch.window.HasShelving()) {
 			return ErrBusy
 		}
 		if a == Skip && !p.knowsOverdue(ch) {
